@@ -1,0 +1,18 @@
+// Package noderecord names the labels in which the controller manager records
+// a Node's instance. It imports nothing, so that the guard on the node can
+// read the record too.
+package noderecord
+
+// The NodeRestriction admission plugin keeps kubelets from writing labels under
+// node-restriction.kubernetes.io. Annotations have no such protection.
+const (
+	// Prefix starts every label that a kubelet must not be able to forge.
+	Prefix = "cloudhook.dev.node-restriction.kubernetes.io/"
+
+	// InstanceLabel holds the ID of the instance that the Node was first seen with.
+	InstanceLabel = Prefix + "instance"
+	// ScopeLabel holds a digest of the account and region where it was last seen.
+	ScopeLabel = Prefix + "scope"
+	// SystemUUIDLabel holds the system UUID that the instance's kubelet reported.
+	SystemUUIDLabel = Prefix + "system-uuid"
+)

@@ -1,0 +1,81 @@
+package nodename
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Policy says which of a machine's names becomes the node name.
+type Policy string
+
+// The policies. All but Auto refuse an invalid name.
+const (
+	Auto         Policy = "auto"          // the first valid one of [Candidates.Auto]
+	Hostname     Policy = "hostname"      // the first word of the cloud's hostname
+	InstanceName Policy = "instance-name" // the cloud's name for the instance
+	InstanceID   Policy = "instance-id"   // the cloud's ID for the instance
+)
+
+// ParsePolicy reads a policy's name.
+func ParsePolicy(text string) (Policy, error) {
+	switch policy := Policy(text); policy {
+	case Auto, Hostname, InstanceName, InstanceID:
+		return policy, nil
+	}
+	return "", fmt.Errorf("unknown name policy %q: use auto, hostname, instance-name or instance-id", text)
+}
+
+// Candidates are a machine's names as its cloud reports them, not yet validated.
+type Candidates struct {
+	Hostname     string
+	InstanceName string
+	InstanceID   string
+	// Auto lists what the Auto policy tries, best first.
+	Auto []string
+}
+
+// Choose returns the node name that policy gives.
+func (c Candidates) Choose(policy Policy) (string, error) {
+	var tried []string
+	switch policy {
+	case Auto:
+		tried = c.Auto
+	case Hostname:
+		tried = []string{FirstWord(c.Hostname)}
+	case InstanceName:
+		tried = []string{c.InstanceName}
+	case InstanceID:
+		tried = []string{c.InstanceID}
+	default:
+		_, err := ParsePolicy(string(policy))
+		return "", err
+	}
+	if len(tried) == 0 {
+		tried = []string{""}
+	}
+	var problems []error
+	for _, raw := range tried {
+		name, err := Normalize(raw)
+		if err == nil {
+			return name, nil
+		}
+		problems = append(problems, err)
+	}
+	return "", fmt.Errorf("name policy %s: %w; choose another policy or give the name yourself", policy, errors.Join(problems...))
+}
+
+// All returns every name that the machine may have registered under: what each
+// policy could give, and the short hostname that a kubelet takes by itself.
+func (c Candidates) All() []string {
+	var names []string
+	for _, raw := range slices.Concat(c.Auto, []string{FirstWord(c.Hostname), FirstLabel(c.Hostname), c.InstanceName, c.InstanceID}) {
+		if raw == "" {
+			continue
+		}
+		if name, err := Normalize(raw); err == nil && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
