@@ -1,0 +1,71 @@
+package document_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/cloudhook-dev/cloudhook/internal/configfile/document"
+)
+
+type login struct {
+	Secret string `json:"secret"`
+	Verify *bool  `json:"verify"`
+}
+
+type settings struct {
+	Port     int32            `json:"port"`
+	Families []string         `json:"ipFamilies"`
+	Logins   map[string]login `json:"logins"`
+}
+
+var spellings = map[string]string{
+	"json":      `{"port":9440,"ipFamilies":["ipv4","ipv6"],"logins":{"A":{"secret":"007","verify":true}},"other":[{}]}`,
+	"commented": "// mine\n{\n\t\"port\": 9440, /* it's\n\"x\" */\n\t\"ipFamilies\": [\"ipv4\", \"ipv6\",],\n\"x\": \"\\ud83d\\ude00 https:\\/\\/a//b\", // too\n\"logins\": {'A': {secret: '007', verify: True}},\n}",
+	"quoted":    `{"PORT":" 9440","ipfamilies":"ipv4, ipv6","Logins":{"A":{"Secret":"007","verify":"true"}},"port":9440}`,
+	"yaml":      "---\nport: 9440 # usual\nipFamilies: ipv4,ipv6\nlogins:\n  A:\n    secret: 007\n    verify: yes\n---\n",
+	"merged":    "base: &b {secret: other, verify: on}\nport: 9440\nipFamilies: [ipv4, ipv6]\nlogins:\n  A:\n    secret: '007'\n    <<: *b\n",
+}
+
+func TestSpellingsGiveOneResult(t *testing.T) {
+	want := settings{9440, []string{"ipv4", "ipv6"}, map[string]login{"A": {"007", new(true)}}}
+	for name, text := range spellings {
+		var got settings
+		if err := document.Decode([]byte(text), &got); err != nil || !cmp.Equal(want, got) {
+			t.Errorf("%s: error %v, diff %s", name, err, cmp.Diff(want, got))
+		}
+	}
+}
+
+func TestMistakesAreNamedWithoutValues(t *testing.T) {
+	for text, wants := range map[string][]string{
+		"port: hunter2\nlogins: {A: {verify: hunter2}}":       {"line 1: port must be a whole number", "line 2: logins.A.verify must be true or false"},
+		"logins:\n A:\n  secret: hunter2\n  Secret: hunter22": {"line 4: logins.A.secret has another value on line 3"},
+		"logins: {A: {secret: *hunter2}}":                     {"put it in quotes"},
+		"{\"port\": 1,\n\"a\": \"hunter2\"\n\"b\": 2}":        {"not valid JSON or YAML: line"},
+		"port: 1\n---\nport: 2":                               {"second document"},
+		"hunter2":                                             {"keys and values"},
+		"# nothing":                                           {"is empty"},
+		"&a {<<: [*a, *a]}":                                   {"too many values or aliases"},
+	} {
+		err := document.Decode([]byte(text), &settings{})
+		for _, want := range wants {
+			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("%q: got %v, want %q and no value", text, err, want)
+			}
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, text := range spellings {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var first, second settings
+		if document.Decode([]byte(text), &first) == nil && (document.Decode([]byte(text), &second) != nil || !cmp.Equal(first, second)) {
+			t.Errorf("%q decodes in two ways", text)
+		}
+	})
+}
