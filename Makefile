@@ -1,0 +1,56 @@
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+
+# One set of build flags for every target keeps Go's build cache warm.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS = -s -w -X github.com/cloudhook-dev/cloudhook/internal/version.Version=$(VERSION)
+PROGRAMS := bin/cloudhook bin/cloudhook-ccm bin/kubectl-cloudhook
+
+# Installed tools and the nodes' base root live outside the checkout.
+export CLOUDHOOK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cloudhook
+WITH_TOOLS = PATH="$(CLOUDHOOK_CACHE)/bin:$$PATH"
+
+# To run a part: make e2e E2E=./test/e2e/cluster RUN=ClonedDisk
+E2E ?= ./test/e2e/...
+RUN ?= .
+
+BENCH_MODULES = $(patsubst %/go.mod,%,$(shell find test/bench -name go.mod))
+MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/testdata/*'))
+
+.PHONY: build $(PROGRAMS) test demo e2e bench lint vet clean
+
+build: $(PROGRAMS)
+
+$(PROGRAMS): bin/%:
+	go build -ldflags '$(LDFLAGS)' -o $@ ./cmd/$*
+
+test:
+	go test -vet=off ./...
+
+demo:
+	@go run ./test/demo
+
+# Packages take turns, since each of them keeps a small machine busy.
+e2e: build
+	test/e2e/install e2e "$(CLOUDHOOK_CACHE)"
+	$(WITH_TOOLS) go test -vet=off -tags e2e -count=1 -p 1 -timeout 60m -v -run '$(RUN)' $(E2E)
+
+BENCH = $(WITH_TOOLS) go test -vet=off -tags bench -p 1 -timeout 60m -run '^$$' -bench '$(RUN)' ./...
+bench: build
+	status=0; for dir in test/bench $(BENCH_MODULES); do (cd $$dir && $(BENCH)) || status=1; done; exit $$status
+
+lint:
+	test/e2e/install lint "$(CLOUDHOOK_CACHE)"
+	for dir in $(MODULES); do (cd $$dir && $(WITH_TOOLS) golangci-lint run ./...) || exit; done
+
+vet:
+	for dir in $(MODULES); do (cd $$dir && go vet -tags e2e,bench ./...) || exit; done
+
+clean:
+	rm -rf bin dist
+
+# Further targets live beside what they build or test.
+-include deploy/*.mk test/*.mk
