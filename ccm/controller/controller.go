@@ -3,6 +3,7 @@ package controller
 
 import (
 	"strconv"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
@@ -19,6 +20,19 @@ const (
 	Observe Mode = "observe" // says what it would do
 	On      Mode = "on"
 )
+
+// UnmarshalJSON also takes booleans, which is what YAML makes of a bare on or off.
+func (m *Mode) UnmarshalJSON(data []byte) error {
+	switch text := strings.ToLower(strings.Trim(string(data), `" `)); text {
+	case "true":
+		*m = On
+	case "false":
+		*m = Off
+	default:
+		*m = Mode(text)
+	}
+	return nil
+}
 
 // Env is a controller's connection to the cluster. Constructors request the
 // informers that they need; the caller starts the factory afterwards.

@@ -1,0 +1,180 @@
+// Package ccm is what a cloud controller manager imports: upstream's
+// InstancesV2 over a shared inventory, and cloudhook's own controllers.
+// Package manager puts both into a ready command.
+package ccm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/lru"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	// addressMaxAge lets one list serve upstream's whole address refresh.
+	addressMaxAge = time.Minute
+	// Upstream sets no deadline, and one stuck answer would stall its whole pass.
+	answerTimeout = 2 * time.Minute
+	// strangersRemembered bounds the memory of which Nodes were reported.
+	strangersRemembered = 10000
+)
+
+// Options configure [Instances]. The zero value suits a fork without succession.
+type Options struct {
+	// KeepNodes, while it returns true, stops InstanceExists from saying false,
+	// because something else deletes Nodes.
+	KeepNodes func() bool
+}
+
+// Instances implements [cloudprovider.InstancesV2].
+type Instances struct {
+	judge     *verdict.Judge
+	nodes     corelisters.NodeLister
+	options   Options
+	strangers *lru.Cache
+}
+
+var _ cloudprovider.InstancesV2 = (*Instances)(nil)
+
+// NewInstances answers for the Nodes that the lister has, from the inventory.
+func NewInstances(inv *inventory.Inventory, nodes corelisters.NodeLister, options Options) *Instances {
+	registerMetrics()
+	return &Instances{judge: verdict.NewJudge(inv, nodes), nodes: nodes, options: options, strangers: lru.New(strangersRemembered)}
+}
+
+// InstanceExists says false only if a fresh read shows the instance gone. Where
+// that cannot be known it returns an error, and upstream keeps the Node.
+func (i *Instances) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	keep := controller.IsExempt(node) || i.options.KeepNodes != nil && i.options.KeepNodes()
+	var v verdict.Verdict
+	if keep {
+		v = i.judge.Assess(ctx, node, verdict.Freshness)
+	} else {
+		v = i.judge.Confirm(ctx, node)
+	}
+	switch {
+	case v.Answer == verdict.Unknown:
+		refusedDeletions.WithLabelValues(string(v.Reason)).Inc()
+		return true, errorOf(node, v)
+	case v.Answer == verdict.NotOurs:
+		i.reportStranger(ctx, node, v)
+	case v.Answer == verdict.Gone && !keep:
+		// Upstream deletes by name, from a list that it took when its pass began.
+		if current, err := i.nodes.Get(node.Name); err == nil && current.UID != node.UID {
+			return true, nil
+		}
+		klog.FromContext(ctx).Info("The Node's instance is gone", "node", klog.KObj(node), "evidence", v.Message)
+		return false, nil
+	}
+	return true, nil
+}
+
+// InstanceShutdown says true for a stopped, deallocated or shelved instance.
+func (i *Instances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	v := i.judge.Assess(ctx, node, verdict.Freshness)
+	if v.Answer == verdict.Unknown {
+		return false, errorOf(node, v)
+	}
+	return v.Answer == verdict.Exists && v.Instance.State == providers.Stopped, nil
+}
+
+// InstanceMetadata returns what upstream's node controller puts on the Node.
+func (i *Instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	maxAge := addressMaxAge
+	uninitialized := slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintExternalCloudProvider })
+	if uninitialized {
+		maxAge = verdict.Freshness
+		if time.Since(node.CreationTimestamp.Time) < verdict.GracePeriod {
+			ctx = providers.Urgent(ctx)
+		}
+	}
+	v := i.judge.Assess(ctx, node, maxAge)
+	if v.Answer == verdict.Exists && uninitialized && !hasProvidedIPs(node, v.Instance) {
+		// Upstream would refuse the Node, or leave it without addresses for minutes.
+		v = i.judge.Assess(ctx, node, 0)
+	}
+	switch {
+	case v.Answer == verdict.Exists:
+		return metadataOf(node, v.Instance), nil
+	case v.Answer != verdict.NotOurs:
+		return nil, errorOf(node, v)
+	}
+	i.reportStranger(ctx, node, v)
+	// Each is upstream's way to leave a Node alone: any metadata would lift the
+	// taint, and nil would crash the address refresh.
+	if uninitialized {
+		return nil, nil
+	}
+	return &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}, nil
+}
+
+func metadataOf(node *v1.Node, instance *providers.Instance) *cloudprovider.InstanceMetadata {
+	metadata := &cloudprovider.InstanceMetadata{
+		ProviderID:       cmp.Or(node.Spec.ProviderID, instance.ProviderID),
+		InstanceType:     instance.Type,
+		Zone:             instance.Zone,
+		Region:           instance.Region,
+		AdditionalLabels: maps.Clone(instance.Labels),
+	}
+	// Without an IP address, any answer would wipe those that the Node has.
+	if slices.ContainsFunc(instance.Addresses, isIP) {
+		for _, address := range instance.Addresses {
+			metadata.NodeAddresses = append(metadata.NodeAddresses, v1.NodeAddress{Type: v1.NodeAddressType(address.Type), Address: address.Value})
+		}
+	}
+	return metadata
+}
+
+func isIP(address providers.Address) bool {
+	return address.Type == providers.InternalIP || address.Type == providers.ExternalIP
+}
+
+// hasProvidedIPs reports whether the instance has an IP address, and each that
+// the kubelet was given.
+func hasProvidedIPs(node *v1.Node, instance *providers.Instance) bool {
+	for ip := range strings.SplitSeq(node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr], ",") {
+		if !slices.ContainsFunc(instance.Addresses, func(a providers.Address) bool { return isIP(a) && (ip == "" || ip == a.Value) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func errorOf(node *v1.Node, v verdict.Verdict) error {
+	cause := cmp.Or(v.Err, errors.New(v.Message))
+	if v.Answer == verdict.Gone {
+		cause = fmt.Errorf("%w: %w", cloudprovider.InstanceNotFound, cause)
+	}
+	return fmt.Errorf("node %s: %w", node.Name, cause)
+}
+
+func (i *Instances) reportStranger(ctx context.Context, node *v1.Node, v verdict.Verdict) {
+	key := node.Name + "/" + string(node.UID)
+	if said, _ := i.strangers.Get(key); said != v.Reason {
+		i.strangers.Add(key, v.Reason)
+		refusedDeletions.WithLabelValues(string(v.Reason)).Inc()
+		klog.FromContext(ctx).Info("Leaving a Node alone that is not ours", "node", klog.KObj(node), "cause", v.Message)
+	}
+}

@@ -1,0 +1,199 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// directMemory is how long a read by ID is kept.
+const directMemory = 5 * time.Minute
+
+// Ref names the instance to find.
+type Ref struct {
+	ProviderID string
+	// InstanceID, if known, tells the instance from another that has taken its
+	// provider ID, and finds it under a new one.
+	InstanceID string
+}
+
+// Reading is what the cloud said about one instance.
+type Reading struct {
+	// Instance is nil if the cloud said, in a read by ID, that it is not there.
+	Instance *providers.Instance
+	// Usurper is another instance that now has the provider ID.
+	Usurper *providers.Instance
+	// Scope is where the read was made, and ReadAt when it began.
+	Scope  string
+	ReadAt time.Time
+}
+
+// target is a Ref in canonical spelling.
+type target struct{ key, instanceID string }
+
+func (t target) is(instance *providers.Instance) bool {
+	return instance != nil && (t.instanceID == "" || t.instanceID == instance.ID)
+}
+
+// Find returns a reading that is at most maxAge old. With a maxAge of zero it
+// always reads by ID.
+func (inv *Inventory) Find(ctx context.Context, ref Ref, maxAge time.Duration) (Reading, error) {
+	key, err := inv.cloud.ParseProviderID(ref.ProviderID)
+	if err != nil {
+		return Reading{}, err
+	}
+	t, want := target{key, ref.InstanceID}, freshnessOf(ctx, maxAge)
+	if maxAge <= 0 {
+		return inv.readOne(ctx, ref, t)
+	}
+
+	inv.mu.Lock()
+	isNew := inv.demand.note(key, ref, maxAge)
+	reading, fresh := inv.cached(t, want)
+	next := step{}
+	if !fresh {
+		next = inv.plan(t, want, isNew)
+	}
+	inv.mu.Unlock()
+	switch {
+	case fresh:
+		return reading, nil
+	case next.err != nil:
+		return Reading{}, next.err
+	case next.list:
+		// If the list fails or lacks the instance, the read by ID has the last word.
+		if snapshot, err := inv.freshSnapshot(ctx, want); err == nil {
+			want.since = earlier(want.since, snapshot.ReadAt.Add(-1))
+		}
+	case len(next.batch) > 1:
+		inv.readMany(ctx, next.batch)
+	}
+
+	inv.mu.Lock()
+	reading, fresh = inv.cached(t, want)
+	inv.mu.Unlock()
+	if fresh {
+		return reading, nil
+	}
+	return inv.readOne(ctx, ref, t)
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+// cached returns the newest reading of t. The caller holds the lock.
+func (inv *Inventory) cached(t target, want freshness) (newest Reading, fresh bool) {
+	if inv.snapshot != nil {
+		if listed := inv.snapshot.find(t); listed.Instance != nil {
+			newest = listed
+		}
+	}
+	if direct := inv.found[t.key]; t.is(direct.Instance) && !direct.ReadAt.Before(newest.ReadAt) {
+		newest = direct
+	}
+	absent, known := inv.missing[t]
+	if !known || absent.ReadAt.Before(newest.ReadAt) {
+		return newest, newest.Instance != nil && want.accepts(newest.ReadAt)
+	}
+	// A joining node's instance may appear at any moment. For other callers,
+	// each list that still lacks it renews the answer.
+	renewed := inv.snapshot != nil && inv.snapshot.Scope == absent.Scope && want.accepts(inv.snapshot.ReadAt)
+	return absent, !want.urgent && (want.accepts(absent.ReadAt) || renewed && time.Since(absent.ReadAt) < directMemory)
+}
+
+func (inv *Inventory) readOne(ctx context.Context, ref Ref, t target) (Reading, error) {
+	var calls callCounter
+	reading := Reading{ReadAt: time.Now()}
+	scope, err := inv.inScope(ctx, func() error {
+		instance, err := inv.cloud.Get(providers.WithGate(inv.Budgeted(ctx), &calls), ref.ProviderID)
+		switch {
+		case err == nil && t.is(instance):
+			reading.Instance = instance
+			return nil
+		case err == nil:
+			reading.Usurper = instance
+		case !errors.Is(err, providers.ErrNotFound):
+			return err
+		}
+		reading.Instance, err = inv.Locate(ctx, ref.InstanceID)
+		return err
+	})
+	reading.Scope = scope
+
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	if err != nil {
+		err = fmt.Errorf("read instance %q: %w", ref.ProviderID, err)
+		if ctx.Err() == nil {
+			inv.costs.getFailure.add(err)
+		}
+		return Reading{}, err
+	}
+	inv.costs.readByID(calls.count(), reading.Instance != nil)
+	inv.remember(t, reading)
+	return reading, nil
+}
+
+// remember keeps a read by ID. The caller holds the lock.
+func (inv *Inventory) remember(t target, reading Reading) {
+	if reading.Instance == nil {
+		inv.missing[t] = reading
+	} else {
+		delete(inv.missing, t)
+		inv.found[t.key] = reading
+	}
+	if time.Since(inv.demand.prunedAt) > directMemory {
+		inv.demand.prunedAt = time.Now()
+		maps.DeleteFunc(inv.found, func(_ string, r Reading) bool { return time.Since(r.ReadAt) > directMemory })
+		maps.DeleteFunc(inv.missing, func(_ target, r Reading) bool { return time.Since(r.ReadAt) > directMemory })
+	}
+}
+
+// Locate searches afresh for the instance with this ID or system UUID. It
+// returns nil if there is none, or if the cloud has no such search.
+func (inv *Inventory) Locate(ctx context.Context, id string) (*providers.Instance, error) {
+	locator, ok := inv.cloud.(providers.Locator)
+	if !ok || id == "" {
+		return nil, nil
+	}
+	instances, err := locator.Locate(inv.Budgeted(ctx), []string{id})
+	if err != nil {
+		return nil, fmt.Errorf("search for instance %q: %w", id, err)
+	}
+	for _, instance := range instances {
+		if instance.State != providers.Deleted {
+			return instance, nil
+		}
+	}
+	return nil, nil
+}
+
+// readMany only warms the cache: what it fails to read is then read alone.
+func (inv *Inventory) readMany(ctx context.Context, providerIDs []string) {
+	var instances []*providers.Instance
+	start := time.Now()
+	scope, err := inv.inScope(ctx, func() (err error) {
+		instances, err = inv.cloud.(providers.BatchGetter).GetMany(inv.Budgeted(ctx), providerIDs)
+		return err
+	})
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	if err != nil {
+		inv.costs.batchFailure.add(err)
+		return
+	}
+	inv.costs.readByID(1, false)
+	for key, instance := range indexByKey(inv.cloud, instances) {
+		if instance != nil {
+			inv.remember(target{key: key}, Reading{Instance: instance, Scope: scope, ReadAt: start})
+		}
+	}
+}

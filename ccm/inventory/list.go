@@ -1,0 +1,85 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// Snapshot returns a list of the cloud that is at most maxAge old.
+func (inv *Inventory) Snapshot(ctx context.Context, maxAge time.Duration) (*Snapshot, error) {
+	return inv.freshSnapshot(ctx, freshnessOf(ctx, maxAge))
+}
+
+func (inv *Inventory) freshSnapshot(ctx context.Context, want freshness) (*Snapshot, error) {
+	if snapshot, _, err := inv.usableSnapshot(want); snapshot != nil || err != nil {
+		return snapshot, err
+	}
+	select {
+	case inv.listTurn <- struct{}{}:
+		defer func() { <-inv.listTurn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	// Whoever had the turn may have made the list that we need.
+	snapshot, rest, err := inv.usableSnapshot(want)
+	if snapshot != nil || err != nil {
+		return snapshot, err
+	}
+	if rest > 0 {
+		if err := providers.Sleep(ctx, rest); err != nil {
+			return nil, err
+		}
+	}
+	return inv.list(ctx)
+}
+
+// usableSnapshot returns an answer if one can be given without listing, and
+// otherwise how long the budget wants us to wait before we list.
+func (inv *Inventory) usableSnapshot(want freshness) (_ *Snapshot, rest time.Duration, _ error) {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	rest = time.Until(inv.costs.nextList)
+	switch {
+	case inv.snapshot != nil && want.accepts(inv.snapshot.ReadAt):
+		return inv.snapshot, 0, nil
+	case inv.costs.listFailure.holds(1):
+		return nil, 0, inv.costs.listFailure.err
+	case rest > 0 && want.yields():
+		return inv.snapshot, 0, nil
+	}
+	return nil, rest, nil
+}
+
+func (inv *Inventory) list(ctx context.Context) (*Snapshot, error) {
+	var (
+		instances []*providers.Instance
+		calls     callCounter
+		start     = time.Now()
+	)
+	scope, err := inv.inScope(ctx, func() (err error) {
+		instances, err = inv.cloud.List(providers.WithGate(inv.Budgeted(ctx), &calls))
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("list instances: %w", err)
+		if ctx.Err() == nil {
+			inv.mu.Lock()
+			defer inv.mu.Unlock()
+			inv.costs.listFailure.add(err)
+		}
+		return nil, err
+	}
+	snapshot := newSnapshot(inv.cloud, instances, scope, start)
+	observeSnapshot(snapshot)
+
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	inv.snapshot = snapshot
+	inv.costs.listed(start, calls.count(), inv.limits.ReadsPerSecond)
+	maps.DeleteFunc(inv.found, func(key string, r Reading) bool { return snapshot.byKey[key] != nil && r.ReadAt.Before(start) })
+	return snapshot, nil
+}

@@ -1,0 +1,183 @@
+package inventory
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	// demandMemory spans several passes of the controllers.
+	demandMemory = time.Minute
+	// sweepWindow is the time over which calls count as one burst.
+	sweepWindow = 10 * time.Second
+	// sweepCalls is what we spend by ID on instances that nobody asked about
+	// lately, before we take them for the start of a sweep over many.
+	sweepCalls = 2
+	// assumedListCost stands until a list has been measured.
+	assumedListCost = 3
+	// quickList is the longest list that a joining node is made to wait for.
+	quickList = 500 * time.Millisecond
+	// listShare is the part of the read budget that lists may take.
+	listShare = 0.6
+	// failureHold keeps a pass over many Nodes from repeating a failing call.
+	failureHold     = 5 * time.Second
+	failuresToPause = 3
+)
+
+// step is the next move towards an answer. The zero value reads one by ID.
+type step struct {
+	list  bool
+	batch []string
+	err   error
+}
+
+// plan picks the cheaper way to refresh t. A serial caller does not say how
+// many more it will ask about, so the last pass stands in for this one.
+// The caller holds the lock.
+func (inv *Inventory) plan(t target, want freshness, isNew bool) step {
+	canList := !inv.costs.listFailure.holds(1)
+	if want.urgent {
+		inBurst := inv.costs.spent.total() >= inv.costs.list
+		idle := len(inv.listTurn) == 0 && !time.Now().Before(inv.costs.nextList)
+		return step{list: canList && inBurst && idle && inv.costs.listTook <= quickList}
+	}
+	if !canList && inv.costs.getFailure.holds(failuresToPause) {
+		return step{err: inv.costs.getFailure.err}
+	}
+	if inv.snapshot != nil && want.accepts(inv.snapshot.ReadAt) {
+		return step{} // listed lately, without it
+	}
+
+	size := 1
+	if batcher, ok := inv.cloud.(providers.BatchGetter); ok && !inv.costs.batchFailure.holds(1) {
+		size = max(batcher.BatchSize(), 1)
+	}
+	due := inv.due(t.key, want)
+	costByID := (len(due) + size - 1) / size * inv.costs.get
+	sweeping := false
+	if isNew {
+		inv.demand.newcomers.add(inv.costs.get)
+		sweeping = inv.demand.newcomers.total() > sweepCalls && inv.demand.newcomers.total() > inv.costs.get
+	}
+	if canList && (inv.snapshot == nil || sweeping || costByID >= inv.costs.list) {
+		return step{list: true}
+	}
+	return step{batch: due[:min(size, len(due))]}
+}
+
+// due returns the provider IDs that were asked about lately and will soon need
+// a read, the given key's first.
+func (inv *Inventory) due(key string, want freshness) []string {
+	now := time.Now()
+	due := []string{inv.demand.asked[key].ref.ProviderID}
+	for other, q := range inv.demand.asked {
+		if now.Sub(q.at) > demandMemory {
+			delete(inv.demand.asked, other)
+			continue
+		}
+		// Those read in one pass age together, a moment apart.
+		soon := freshness{since: now.Add(-q.maxAge + min(q.maxAge, want.maxAge)/2)}
+		if _, fresh := inv.cached(target{other, q.ref.InstanceID}, soon); !fresh && other != key {
+			due = append(due, q.ref.ProviderID)
+		}
+	}
+	return due
+}
+
+// demand is what callers have asked about lately.
+type demand struct {
+	asked     map[string]question
+	newcomers tally
+	prunedAt  time.Time
+}
+
+type question struct {
+	ref    Ref
+	at     time.Time
+	maxAge time.Duration
+}
+
+// note records a question and reports whether it is new, or stricter than before.
+func (d *demand) note(key string, ref Ref, maxAge time.Duration) (isNew bool) {
+	last, known := d.asked[key]
+	recent := known && time.Since(last.at) < demandMemory
+	if !recent || maxAge <= last.maxAge {
+		d.asked[key] = question{ref: ref, at: time.Now(), maxAge: maxAge}
+	}
+	return !recent || maxAge < last.maxAge
+}
+
+// costs is what reads have cost so far, in calls.
+type costs struct {
+	list, get int
+	listTook  time.Duration
+	nextList  time.Time
+	spent     tally
+
+	listFailure, getFailure, batchFailure failures
+}
+
+func (c *costs) listed(start time.Time, calls int, readsPerSecond float64) {
+	c.list, c.listTook = calls, time.Since(start)
+	c.listFailure, c.spent = failures{}, tally{}
+	// Without a rest, a list that is slower than its callers' tolerance would
+	// be stale on arrival and repeated for every Node.
+	rest := c.listTook * 3 / 2
+	if readsPerSecond > 0 {
+		rest = max(rest, time.Duration(float64(calls)/(readsPerSecond*listShare)*float64(time.Second)))
+	}
+	c.nextList = start.Add(rest)
+}
+
+func (c *costs) readByID(calls int, typical bool) {
+	if typical {
+		c.get = calls
+	}
+	c.spent.add(calls)
+	c.getFailure = failures{}
+}
+
+// tally sums what was added in the present sweepWindow.
+type tally struct {
+	sum   int
+	since time.Time
+}
+
+func (t *tally) add(n int) {
+	if t.total() == 0 {
+		*t = tally{since: time.Now()}
+	}
+	t.sum += n
+}
+
+func (t *tally) total() int {
+	if time.Since(t.since) >= sweepWindow {
+		return 0
+	}
+	return t.sum
+}
+
+// failures counts the failures in a row of one kind of read.
+type failures struct {
+	count int
+	last  time.Time
+	err   error
+}
+
+func (f *failures) add(err error) { *f = failures{count: f.count + 1, last: time.Now(), err: err} }
+
+func (f *failures) holds(atLeast int) bool {
+	return f.count >= atLeast && time.Since(f.last) < failureHold
+}
+
+// callCounter is a gate that measures what a read costs.
+type callCounter struct{ calls atomic.Int64 }
+
+func (*callCounter) Wait(context.Context, providers.Operation) error { return nil }
+
+func (c *callCounter) Done(providers.Operation, time.Duration, error) { c.calls.Add(1) }
+
+func (c *callCounter) count() int { return max(int(c.calls.Load()), 1) }

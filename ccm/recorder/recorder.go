@@ -1,0 +1,147 @@
+// Package recorder notes on each Node which instance it belongs to and where
+// that was seen. The record is what lets a later not-found be trusted, and what
+// tells a Node's first machine from a namesake that adopted it.
+package recorder
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	// resync brings recorded scopes up to date after credentials have changed.
+	resync = 5 * time.Minute
+	// modePoll is how soon a switch of mode is noticed.
+	modePoll = 2 * time.Second
+)
+
+// Controller keeps the record on every Node.
+type Controller struct {
+	env    controller.Env
+	judge  *verdict.Judge
+	nodes  corelisters.NodeLister
+	synced cache.InformerSynced
+	queue  workqueue.TypedRateLimitingInterface[string]
+}
+
+// New returns a controller that needs to list, watch and patch Nodes.
+func New(env controller.Env, inv *inventory.Inventory) (*Controller, error) {
+	informer := env.Informers.Core().V1().Nodes()
+	c := &Controller{
+		env:    env,
+		judge:  verdict.NewJudge(inv, informer.Lister()),
+		nodes:  informer.Lister(),
+		synced: informer.Informer().HasSynced,
+		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
+	}
+	_, err := informer.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    c.enqueueIfUnrecorded,
+		UpdateFunc: func(_, object any) { c.enqueueIfUnrecorded(object) },
+	})
+	if err != nil {
+		c.queue.ShutDown()
+		return nil, fmt.Errorf("watch Nodes: %w", err)
+	}
+	return c, nil
+}
+
+func (c *Controller) enqueueIfUnrecorded(object any) {
+	if node, ok := object.(*v1.Node); ok && verdict.RecordOf(node).SystemUUID == "" {
+		c.queue.Add(node.Name)
+	}
+}
+
+// Run works until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	var workers wait.Group
+	defer workers.Wait()
+	defer c.queue.ShutDown()
+	if !cache.WaitForCacheSync(ctx.Done(), c.synced) {
+		return
+	}
+	workers.Start(func() {
+		for c.next(ctx) { //nolint:revive // next does the work
+		}
+	})
+	var (
+		sweptAt time.Time
+		sweptIn controller.Mode
+	)
+	wait.UntilWithContext(ctx, func(context.Context) {
+		if mode := c.env.Mode(); mode != sweptIn || time.Since(sweptAt) >= resync {
+			sweptAt, sweptIn = time.Now(), mode
+			nodes, _ := c.nodes.List(labels.Everything()) // a cache's List cannot fail
+			for _, node := range nodes {
+				c.queue.Add(node.Name)
+			}
+		}
+	}, modePoll)
+}
+
+func (c *Controller) next(ctx context.Context) bool {
+	name, shutDown := c.queue.Get()
+	if shutDown || ctx.Err() != nil {
+		return false
+	}
+	defer c.queue.Done(name)
+	if err := c.record(ctx, name); err != nil {
+		klog.FromContext(ctx).V(2).Info("Cannot record the Node's instance yet", "node", name, "cause", err)
+		c.queue.AddRateLimited(name)
+	} else {
+		c.queue.Forget(name)
+	}
+	return true
+}
+
+func (c *Controller) record(ctx context.Context, name string) error {
+	mode := c.env.Mode()
+	node, err := c.nodes.Get(name)
+	if apierrors.IsNotFound(err) || mode == controller.Off || node.Spec.ProviderID == "" {
+		return nil
+	}
+	have := verdict.RecordOf(node)
+	if have.InstanceID == "" && time.Since(node.CreationTimestamp.Time) < verdict.GracePeriod {
+		ctx = providers.Urgent(ctx)
+	}
+	v := c.judge.Assess(ctx, node, resync)
+	want := verdict.NextRecord(node, v)
+	switch {
+	case want.InstanceID == "" && (v.Answer == verdict.Exists || v.Answer == verdict.Unknown):
+		return errors.New(v.Message)
+	case want == have:
+		return nil
+	case mode == controller.Observe:
+		klog.FromContext(ctx).Info("Would record the Node's instance", "node", name, "instance", want.InstanceID)
+		return nil
+	}
+	// The UID makes the patch fail on a namesake that has replaced this Node.
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": node.UID, "labels": want.Labels()}})
+	if err != nil {
+		return err
+	}
+	if _, err = c.env.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		klog.FromContext(ctx).Error(err, "Cannot record the Node's instance; will try again", "node", name)
+	}
+	return err
+}

@@ -1,0 +1,71 @@
+package verdict
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/cloudhook-dev/cloudhook/internal/noderecord"
+)
+
+// Record is what was noted on a Node, where its kubelet cannot write, when its
+// instance was first seen. The zero value means no record.
+type Record struct {
+	InstanceID  string
+	ScopeDigest string
+	SystemUUID  string
+}
+
+// RecordOf reads a Node's record.
+func RecordOf(node *v1.Node) Record {
+	return Record{
+		InstanceID:  node.Labels[noderecord.InstanceLabel],
+		ScopeDigest: node.Labels[noderecord.ScopeLabel],
+		SystemUUID:  node.Labels[noderecord.SystemUUIDLabel],
+	}
+}
+
+// NextRecord returns the record that the Node should carry, given the verdict
+// on it. An instance, once recorded, stays; its scope follows the credentials
+// that still see it.
+func NextRecord(node *v1.Node, v Verdict) Record {
+	record := RecordOf(node)
+	// A read from before the Node was created may show the previous holder of
+	// its provider ID.
+	if v.Reason != FoundByID || v.ReadAt.Before(node.CreationTimestamp.Time) || !isLabelValue(v.Instance.ID) {
+		return record
+	}
+	record.InstanceID, record.ScopeDigest = v.Instance.ID, digest(v.Scope)
+	if uuid := systemUUID(node); record.SystemUUID == "" && isLabelValue(uuid) {
+		record.SystemUUID = uuid
+	}
+	return record
+}
+
+// Labels returns the record as Node labels.
+func (r Record) Labels() map[string]string {
+	return map[string]string{
+		noderecord.InstanceLabel:   r.InstanceID,
+		noderecord.ScopeLabel:      r.ScopeDigest,
+		noderecord.SystemUUIDLabel: r.SystemUUID,
+	}
+}
+
+func (r Record) exists() bool { return r.InstanceID != "" && r.ScopeDigest != "" }
+
+func (r Record) isElsewhere(scope string) bool { return r.exists() && r.ScopeDigest != digest(scope) }
+
+// digest fits a scope of any length and alphabet into a label value.
+func digest(scope string) string {
+	sum := sha256.Sum256([]byte(scope))
+	return hex.EncodeToString(sum[:8])
+}
+
+func isLabelValue(value string) bool {
+	return value != "" && validation.IsValidLabelValue(value) == nil
+}
+
+func systemUUID(node *v1.Node) string { return strings.ToLower(node.Status.NodeInfo.SystemUUID) }

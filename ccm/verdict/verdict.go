@@ -1,0 +1,91 @@
+// Package verdict answers one question for every controller and for doctor:
+// is this Node's instance gone? "I cannot see it" is never taken for "it is gone".
+package verdict
+
+import (
+	"time"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	// Freshness is the age that is tolerated in an answer about a NotReady Node.
+	Freshness = 10 * time.Second
+	// GracePeriod is how long a cloud's API may lag behind a new Node.
+	GracePeriod = 2 * time.Minute
+	// LongSilence is how long a kubelet must have been silent before a Node
+	// without a provider ID counts as gone.
+	LongSilence = 10 * time.Minute
+)
+
+// Answer is what is known about a Node's instance.
+type Answer string
+
+// The answers.
+const (
+	Exists  Answer = "Exists"
+	Gone    Answer = "Gone"
+	NotOurs Answer = "NotOurs" // to be left alone
+	Unknown Answer = "Unknown" // nothing may be removed
+)
+
+// Reason says which rule gave an answer.
+type Reason string
+
+// The reasons for Exists.
+const (
+	FoundByID         Reason = "FoundByID"
+	FoundByName       Reason = "FoundByName"
+	FoundBySystemUUID Reason = "FoundBySystemUUID"
+	FoundByAddress    Reason = "FoundByAddress"
+)
+
+// The reasons for Gone.
+const (
+	Deleted  Reason = "Deleted"
+	NotFound Reason = "NotFound"
+	// NoMatch is the one that does not rest on an instance ID.
+	NoMatch Reason = "NoMatch"
+)
+
+// The reasons for NotOurs.
+const (
+	OtherProvider Reason = "OtherProvider"
+	OtherScope    Reason = "OtherScope"
+	Unmanaged     Reason = "Unmanaged"
+)
+
+// The reasons for Unknown.
+const (
+	CloudError    Reason = "CloudError"
+	MalformedID   Reason = "MalformedID"
+	Ambiguous     Reason = "Ambiguous"
+	TooYoung      Reason = "TooYoung"
+	NoWitness     Reason = "NoWitness"
+	KubeletActive Reason = "KubeletActive"
+)
+
+// Verdict is the answer about one Node.
+type Verdict struct {
+	Answer Answer
+	Reason Reason
+	// Message gives the evidence in words for an operator.
+	Message string
+	// Err is the cause of a CloudError or MalformedID.
+	Err error
+
+	// Instance is set if the answer is Exists.
+	Instance *providers.Instance
+	// Adopted is true if the instance is gone and another machine's kubelet has
+	// taken over the Node. Successor is that machine, if it could be found.
+	Adopted   bool
+	Successor *providers.Instance
+
+	// Scope is where the cloud was read, and ReadAt when.
+	Scope  string
+	ReadAt time.Time
+}
+
+// MayForce reports whether the instance is known by its ID to be gone, which is
+// what makes it safe to take pods and volumes away from its Node.
+func (v Verdict) MayForce() bool { return v.Answer == Gone && v.Reason != NoMatch }
