@@ -1,0 +1,72 @@
+package lbmembership
+
+import "github.com/cloudhook-dev/cloudhook/providers"
+
+// Node is all that membership may know about a Kubernetes Node. It has no
+// readiness on purpose: a node may need its pool in order to become Ready.
+type Node struct {
+	Name string
+	// ProviderID is empty until the Node has one.
+	ProviderID string
+	// InstanceID is the instance recorded on the Node, if any. It outranks
+	// ProviderID, which a successor can inherit.
+	InstanceID string
+	// Excluded asks to be left out of inbound pools.
+	Excluded bool
+	// Leaving is cordoned or being deleted.
+	Leaving bool
+	// Exempt is never removed from a pool.
+	Exempt bool
+}
+
+// MatchNodes returns the Nodes by the ID of their instance, and those whose
+// instance is not among the given ones. It makes no call.
+func MatchNodes(cloud providers.Cloud, instances []*providers.Instance, nodes []Node) (matched map[string]Node, unmatched []Node) {
+	matched = make(map[string]Node, len(nodes))
+	listed := make(map[string]bool, len(instances))
+	for _, instance := range instances {
+		listed[instance.ID] = true
+	}
+	var byProviderID map[string]string
+	for _, node := range nodes {
+		id := node.InstanceID
+		if id == "" {
+			if byProviderID == nil {
+				byProviderID = indexByProviderID(cloud, instances)
+			}
+			if key, err := cloud.ParseProviderID(node.ProviderID); err == nil {
+				id = byProviderID[key]
+			}
+		}
+		if !listed[id] {
+			unmatched = append(unmatched, node)
+			continue
+		}
+		// A renamed machine has two Nodes for a while. Either may speak for it.
+		if twin, seen := matched[id]; seen {
+			node.Name = min(node.Name, twin.Name)
+			node.Excluded = node.Excluded || twin.Excluded
+			node.Leaving = node.Leaving || twin.Leaving
+			node.Exempt = node.Exempt || twin.Exempt
+		}
+		matched[id] = node
+	}
+	return matched, unmatched
+}
+
+func indexByProviderID(cloud providers.Cloud, instances []*providers.Instance) map[string]string {
+	index := make(map[string]string, len(instances))
+	for _, instance := range instances {
+		add := func(providerID string) {
+			key, err := cloud.ParseProviderID(providerID)
+			if err == nil && (instance.State != providers.Deleted || index[key] == "") {
+				index[key] = instance.ID
+			}
+		}
+		add(instance.ProviderID)
+		for _, alias := range instance.Aliases {
+			add(alias)
+		}
+	}
+	return index
+}
