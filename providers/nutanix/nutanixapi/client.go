@@ -1,0 +1,155 @@
+package nutanixapi
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/google/uuid"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// maxReplySize is several times a v3 page of 500 large VMs.
+const maxReplySize = 64 << 20
+
+// The operations, named as in a Prism role.
+var (
+	askVersion    = providers.Operation{Name: "Login"}
+	viewVM        = providers.Operation{Name: "View_Existing_Virtual_Machine"}
+	viewVMV3      = providers.Operation{Name: "View_Virtual_Machine"}
+	viewCluster   = providers.Operation{Name: "View_Cluster"}
+	viewCategory  = providers.Operation{Name: "View_Category"}
+	viewHost      = providers.Operation{Name: "View_Host"}
+	viewSubnet    = providers.Operation{Name: "View_Subnet"}
+	viewTask      = providers.Operation{Name: "View_Task"}
+	viewSession   = providers.Operation{Name: "View_Load_Balancer_Session"}
+	updateSession = providers.Operation{Name: "Update_Load_Balancer_Session", Write: true}
+)
+
+// client sends requests to Prism Central. See the package comment for why it is
+// not the SDK's.
+type client struct {
+	logins   logins
+	versions versions
+}
+
+type request struct {
+	op           providers.Operation
+	method, path string
+	body         any
+	ifMatch      string
+}
+
+type reply struct {
+	body []byte
+	etag string
+}
+
+// decode fails with a hint at the usual cause: a proxy's page with status 200.
+func (r reply) decode(op providers.Operation, into any) error {
+	if err := json.Unmarshal(r.body, into); err != nil {
+		return notFromPrism(op)
+	}
+	return nil
+}
+
+func notFromPrism(op providers.Operation) error {
+	return &providers.Error{Operation: op, Err: errors.New("the reply is not what Prism Central sends; check its address and any proxy")}
+}
+
+// errSessionEnded means that the same request may succeed with the password.
+var errSessionEnded = errors.New("the session has ended")
+
+func (c *client) do(ctx context.Context, r request) (reply, error) {
+	result, err := providers.Do(ctx, r.op, func(ctx context.Context) (reply, error) { return c.send(ctx, r, true) })
+	if errors.Is(err, errSessionEnded) {
+		return providers.Do(ctx, r.op, func(ctx context.Context) (reply, error) { return c.send(ctx, r, false) })
+	}
+	return result, err
+}
+
+func (c *client) send(ctx context.Context, r request, useSession bool) (reply, error) {
+	login, err := c.logins.current(ctx)
+	if err != nil {
+		return reply{}, err
+	}
+	outgoing, err := r.build(ctx, login.host)
+	if err != nil {
+		return reply{}, err
+	}
+	cookies := login.cookies.Load()
+	inSession := useSession && cookies != nil
+	switch {
+	case login.usesAPIKey():
+		outgoing.Header.Set(apiKeyHeader, login.secret)
+	case inSession:
+		for _, cookie := range *cookies {
+			outgoing.AddCookie(cookie)
+		}
+	default:
+		outgoing.SetBasicAuth(login.user, login.secret)
+	}
+
+	response, err := login.http.Do(outgoing)
+	if err != nil {
+		return reply{}, transportFailure(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplySize+1))
+	switch {
+	case err != nil:
+		return reply{}, transportFailure(err)
+	case len(body) > maxReplySize:
+		return reply{}, fmt.Errorf("the reply is larger than the limit of %d MiB", maxReplySize>>20)
+	case response.StatusCode == http.StatusUnauthorized && inSession:
+		login.cookies.CompareAndSwap(cookies, nil)
+		return reply{}, &providers.Error{Kind: providers.ErrUnauthenticated, Err: errSessionEnded}
+	case response.StatusCode == http.StatusUnauthorized:
+		c.logins.doubt()
+	}
+	if response.StatusCode/100 != 2 {
+		return reply{}, refusal(response, body, login.secret)
+	}
+	if granted := response.Cookies(); len(granted) > 0 && !inSession && !login.usesAPIKey() {
+		login.cookies.Store(&granted)
+	}
+	return reply{body, response.Header.Get("ETag")}, nil
+}
+
+func (r request) build(ctx context.Context, host string) (*http.Request, error) {
+	var body []byte
+	if r.body != nil {
+		var err error
+		if body, err = json.Marshal(r.body); err != nil {
+			return nil, err
+		}
+	}
+	outgoing, err := http.NewRequestWithContext(ctx, r.method, "https://"+host+r.path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	outgoing.Header.Set("Accept", "application/json")
+	outgoing.Header.Set("Content-Type", "application/json")
+	outgoing.Header.Set("User-Agent", "cloudhook")
+	if r.op.Write {
+		outgoing.Header.Set("NTNX-Request-Id", uuid.NewString())
+		outgoing.Header.Set("If-Match", r.ifMatch)
+	}
+	return outgoing, nil
+}
+
+func transportFailure(err error) error {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return fmt.Errorf("%w; if Prism Central has its own CA, add it to prismCentral.additionalTrustBundle", err)
+	}
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	return &providers.Error{Kind: providers.ErrUnavailable, Err: err}
+}

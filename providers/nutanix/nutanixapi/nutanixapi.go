@@ -1,0 +1,118 @@
+// Package nutanixapi reads AHV virtual machines and changes Flow load-balancer
+// sessions through Prism Central: by its v4 API, or by v3 on an older one.
+//
+// It uses the models of Nutanix's SDKs but not their HTTP clients. The v4
+// client takes no context, transport or CA, logs to standard error, and cannot
+// be shared between goroutines. The v3 client rewrites the TLS settings of
+// [http.DefaultTransport] for the whole process.
+package nutanixapi
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/nutanix-cloud-native/prism-go-client/environment/types"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/nutanix"
+)
+
+// Cloud is one Prism Central, as one user sees it.
+type Cloud struct {
+	client   *client
+	settings Settings
+	ignored  ipRanges
+
+	clusters   table[cluster]
+	categories table[category]
+	hostNames  table[string]
+	subnetVPCs table[string]
+
+	census census
+	// searching admits one search at a time, so that others can use its result.
+	searching chan struct{}
+}
+
+var (
+	_ providers.Cloud   = (*Cloud)(nil)
+	_ providers.Locator = (*Cloud)(nil)
+	_ providers.Pools   = (*Cloud)(nil)
+)
+
+// Settings say how VMs appear as Nodes.
+type Settings struct {
+	// RegionCategory and ZoneCategory are the category keys that give region
+	// and zone. If both are empty, the names of the Prism Central and of the
+	// VM's Prism Element are used.
+	RegionCategory, ZoneCategory string
+	// CustomLabels adds labels for the VM's Prism Element and host.
+	CustomLabels bool
+	// IgnoredNodeIPs are addresses, prefixes or "first-last" ranges that are
+	// never a Node's.
+	IgnoredNodeIPs []string
+}
+
+// New reads the config file of Nutanix's cloud controller manager. It makes no
+// call: credentials are read when first needed, and again every few seconds.
+func New(_ context.Context, options providers.Options) (*Cloud, error) {
+	config, err := readConfig(options.ConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	source, err := newEndpointSource(config.PrismCentral, options.Objects)
+	if err != nil {
+		return nil, err
+	}
+	return newCloud(source, config.settings(), options.Transport)
+}
+
+// NewFromEnvironment is for a fork that already has prism-go-client's source of
+// an address and credentials. transport may be nil.
+func NewFromEnvironment(environment types.Environment, settings Settings, transport http.RoundTripper) (*Cloud, error) {
+	return newCloud(func(context.Context) (*types.ManagementEndpoint, error) {
+		return environment.GetManagementEndpoint(nil)
+	}, settings, transport)
+}
+
+func newCloud(source endpointSource, settings Settings, transport http.RoundTripper) (*Cloud, error) {
+	ignored, err := parseIPRanges(settings.IgnoredNodeIPs)
+	if err != nil {
+		return nil, err
+	}
+	client := &client{logins: logins{source: source, transport: transport}}
+	return &Cloud{
+		client:     client,
+		settings:   settings,
+		ignored:    ignored,
+		clusters:   table[cluster]{load: client.clusters, maxAge: 5 * time.Minute},
+		categories: table[category]{load: client.categories, maxAge: 5 * time.Minute},
+		hostNames:  table[string]{load: client.hostNames, maxAge: 5 * time.Minute},
+		subnetVPCs: table[string]{load: client.subnetVPCs, maxAge: time.Minute},
+		searching:  make(chan struct{}, 1),
+	}, nil
+}
+
+// Traits implements [providers.Cloud]. The limits fit the smallest Prism
+// Central, which allows 30 requests a second.
+func (c *Cloud) Traits() providers.Traits {
+	return providers.Traits{
+		Name:   nutanix.Name,
+		Limits: providers.Limits{ReadsPerSecond: 25, ReadBurst: 25, WritesPerSecond: 4, WriteBurst: 4},
+	}
+}
+
+// Scope implements [providers.Cloud]. It names the user as well as the Prism
+// Central, because a VM outside a user's role gets the same answer as a deleted one.
+func (c *Cloud) Scope(ctx context.Context) (string, error) {
+	login, err := c.client.logins.current(ctx)
+	if err != nil {
+		return "", err
+	}
+	return login.scope(), nil
+}
+
+// ParseProviderID implements [providers.Cloud].
+func (c *Cloud) ParseProviderID(providerID string) (string, error) {
+	return nutanix.ParseProviderID(providerID)
+}

@@ -1,0 +1,146 @@
+package nutanixapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+
+	networking "github.com/nutanix/ntnx-api-golang-clients/networking-go-client/v4/models/networking/v4/config"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	maxConflicts = 4
+	// maxRejections finds a few bad members among hundreds, yet ends the search
+	// soon when the fault is the session's and every write is rejected.
+	maxRejections = 32
+)
+
+// edit adds or removes one member.
+type edit struct {
+	providers.Member
+	remove bool
+}
+
+// Apply makes the change in one write. Flow rejects a write whole and need not
+// say for which target, so a rejected one is halved until the culprits are alone.
+func (p *pool) Apply(ctx context.Context, change providers.Change) []providers.MemberError {
+	var edits []edit
+	for _, member := range change.Add {
+		edits = append(edits, edit{member, false})
+	}
+	// Shuffled, so that the same bad members do not use up every pass's rejections.
+	rand.Shuffle(len(edits), func(i, j int) { edits[i], edits[j] = edits[j], edits[i] })
+	for _, member := range change.Remove {
+		edits = append(edits, edit{member, true})
+	}
+	if len(edits) == 0 {
+		return nil
+	}
+
+	var failures []providers.MemberError
+	rejections := 0
+	for batches := [][]edit{edits}; len(batches) > 0; {
+		batch := batches[0]
+		batches = batches[1:]
+		err := p.write(ctx, batch)
+		if isRejection(err) && len(batch) > 1 && rejections < maxRejections {
+			rejections++
+			batches = slices.Insert(batches, 0, halves(batch)...)
+		} else if err != nil {
+			for _, e := range batch {
+				failures = append(failures, providers.MemberError{Member: e.Member, Err: err})
+			}
+		}
+	}
+	return failures
+}
+
+// halves parts additions from removals first, since removals are seldom at fault.
+func halves(batch []edit) [][]edit {
+	at := slices.IndexFunc(batch, func(e edit) bool { return e.remove })
+	if at <= 0 {
+		at = len(batch) / 2
+	}
+	return [][]edit{batch[:at], batch[at:]}
+}
+
+func isRejection(err error) bool {
+	status := statusOf(err)
+	return errors.Is(err, errTaskFailed) && !errors.Is(err, providers.ErrConflict) ||
+		status == http.StatusBadRequest || status == http.StatusUnprocessableEntity
+}
+
+// write applies edits to the session as it is now.
+func (p *pool) write(ctx context.Context, edits []edit) error {
+	for conflicts := 0; ; conflicts++ {
+		current, err := p.client.getSession(ctx, p.session.id)
+		if err != nil {
+			return fmt.Errorf("read the session again: %w", err)
+		}
+		targets, changed := edited(current.targets(), edits, p.port)
+		if !changed {
+			return nil
+		}
+		err = p.client.putTargets(ctx, current, targets)
+		if !errors.Is(err, providers.ErrConflict) || conflicts == maxConflicts {
+			return err
+		}
+		if providers.Sleep(ctx, firstPoll<<conflicts) != nil {
+			return err
+		}
+	}
+}
+
+func edited(targets []networking.NicTarget, edits []edit, port int) (_ []networking.NicTarget, changed bool) {
+	present, removed := map[string]bool{}, map[string]bool{}
+	for _, target := range targets {
+		present[keyOf(target)] = true
+	}
+	for _, e := range edits {
+		switch {
+		case e.remove && present[e.Key]:
+			removed[e.Key], changed = true, true
+		case !e.remove && !present[e.Key]:
+			added := networking.NewNicTarget()
+			nicID, _, _ := strings.Cut(e.Key, ":")
+			added.VirtualNicReference, added.Port = &nicID, &port
+			targets, present[e.Key], changed = append(targets, *added), true, true
+		}
+	}
+	return slices.DeleteFunc(targets, func(target networking.NicTarget) bool { return removed[keyOf(target)] }), changed
+}
+
+func (c *client) putTargets(ctx context.Context, s *session, targets []networking.NicTarget) error {
+	if s.etag == "" {
+		return errors.New("the session came without an ETag, so it cannot be changed safely; check that no proxy strips that header")
+	}
+	config := value(s.model.TargetsConfig)
+	config.NicTargets = targets
+	for i := range targets {
+		// Flow reports these; they are not settings.
+		targets[i].Health, targets[i].VmReference = nil, nil
+	}
+	encoded, err := json.Marshal(&config)
+	if err != nil {
+		return err
+	}
+	body := maps.Clone(s.fields)
+	body["targetsConfig"] = encoded
+	result, err := c.v4(ctx, networkNamespace, request{op: updateSession, method: http.MethodPut, path: sessionsPath + "/" + s.id, body: body, ifMatch: s.etag})
+	if err != nil {
+		return err
+	}
+	taskID := lenient[struct{ Data reference }](result.body).Data.ExtID
+	if taskID == "" {
+		return notFromPrism(updateSession)
+	}
+	return c.awaitTask(ctx, updateSession, taskID)
+}

@@ -1,0 +1,64 @@
+package nutanixapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	prism "github.com/nutanix/ntnx-api-golang-clients/prism-go-client/v4/models/prism/v4/config"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	prismNamespace = "prism"
+	firstPoll      = 250 * time.Millisecond
+	longestPoll    = 4 * time.Second
+	taskTimeout    = 5 * time.Minute
+)
+
+var errTaskFailed = errors.New("the task failed")
+
+// awaitTask waits for the task that op started.
+func (c *client) awaitTask(ctx context.Context, op providers.Operation, id string) error {
+	deadline := time.Now().Add(taskTimeout)
+	for pause := firstPoll; time.Now().Before(deadline); pause = min(2*pause, longestPoll) {
+		result, err := c.v4(ctx, prismNamespace, request{op: viewTask, method: http.MethodGet, path: "/config/tasks/" + url.PathEscape(id)})
+		var polled struct{ Data prism.Task }
+		if err == nil {
+			err = result.decode(viewTask, &polled)
+		}
+		if err != nil {
+			return fmt.Errorf("the change was accepted, but its task %.80q cannot be read: %w", id, err)
+		}
+		switch value(polled.Data.Status) {
+		case prism.TASKSTATUS_SUCCEEDED:
+			return nil
+		case prism.TASKSTATUS_FAILED:
+			return taskFailure(op, polled.Data)
+		case prism.TASKSTATUS_CANCELED:
+			return &providers.Error{Operation: op, Err: fmt.Errorf("task %.80q was cancelled in Prism Central", id)}
+		}
+		if err := providers.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	return &providers.Error{Operation: op, Kind: providers.ErrUnavailable, Err: fmt.Errorf("task %.80q has not ended after %s; look it up in Prism Central", id, taskTimeout)}
+}
+
+func taskFailure(op providers.Operation, task prism.Task) error {
+	failure, detail := &providers.Error{Operation: op}, value(task.LegacyErrorMessage)
+	for _, message := range task.ErrorMessages {
+		detail += " " + value(message.Code) + " " + value(message.Message)
+		// The ETag is checked again when the task runs.
+		if strings.Contains(value(message.ErrorGroup), "ETAG") {
+			failure.Kind = providers.ErrConflict
+		}
+	}
+	failure.Err = fmt.Errorf("%w: %.300q", errTaskFailed, strings.TrimSpace(detail))
+	return failure
+}

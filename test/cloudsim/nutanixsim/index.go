@@ -1,0 +1,139 @@
+package nutanixsim
+
+import (
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+)
+
+// history is what has happened to a machine that the Fleet does not know of.
+type history struct {
+	// extID, biosUUID and source are empty until a failover sets them.
+	extID, biosUUID, source string
+	attributes              []string
+	// leftovers are powered-off VMs that failovers left behind.
+	leftovers []history
+}
+
+// Recovery says how a [Simulator.Failover] goes. The zero value is the usual one.
+type Recovery struct {
+	// KeepSource leaves the failed VM behind, powered off.
+	KeepSource bool
+	// ByAttribute gives the new VM its own biosUuid, and the machine's ID in a
+	// providerID custom attribute.
+	ByAttribute bool
+}
+
+// Failover recovers a machine as a new VM, with a new NIC and the extId that
+// it returns. The machine keeps its ID in the Fleet.
+func (s *Simulator) Failover(machineID string, how Recovery) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := s.historyOf(machineID)
+	after := before
+	after.extID, after.source = cloudsim.UUID("recovered", before.extID), before.extID
+	if how.KeepSource {
+		after.leftovers = append(slices.Clip(before.leftovers), before)
+	}
+	if how.ByAttribute {
+		after.biosUUID = after.extID
+		after.attributes = append(slices.Clip(before.attributes), "providerid:"+machineID)
+	}
+	s.histories[machineID], s.index = after, nil
+	return after.extID
+}
+
+// SetCustomAttributes replaces a machine's "key:value" custom attributes.
+func (s *Simulator) SetCustomAttributes(machineID string, attributes ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h := s.historyOf(machineID)
+	h.attributes = slices.Clone(attributes)
+	s.histories[machineID], s.index = h, nil
+}
+
+func (s *Simulator) historyOf(machineID string) history {
+	if h, known := s.histories[machineID]; known {
+		return h
+	}
+	return history{extID: machineID, biosUUID: machineID}
+}
+
+// vm is one entity of the VM API.
+type vm struct {
+	*cloudsim.Machine
+	history
+	on bool
+}
+
+// nicID derives a VM's one NIC from its extId, more cheaply than a hash would.
+func nicID(extID string) string { return "0c1c" + extID[4:] }
+
+// index holds the VMs in launch order, as of one version of the Fleet.
+type index struct {
+	version        int
+	vms            []vm
+	byExtID, byNIC map[string]int
+}
+
+type category struct{ id, key, value string }
+
+func (s *Simulator) current() *index {
+	version := s.fleet.Version()
+	if s.index != nil && s.index.version == version {
+		return s.index
+	}
+	machines := s.fleet.All()
+	s.index = &index{version: version, byExtID: make(map[string]int, len(machines)), byNIC: make(map[string]int, len(machines))}
+	add := func(v vm) {
+		s.index.byExtID[v.extID], s.index.byNIC[nicID(v.extID)] = len(s.index.vms), len(s.index.vms)
+		s.index.vms = append(s.index.vms, v)
+	}
+	for i := range machines {
+		m := &machines[i]
+		if m.Power == cloudsim.Deleted {
+			continue
+		}
+		h := s.historyOf(m.ID)
+		for _, leftover := range h.leftovers {
+			add(vm{m, leftover, false})
+		}
+		add(vm{m, h, m.Power == cloudsim.Running})
+		for _, key := range slices.Sorted(maps.Keys(m.Tags)) {
+			if pair := [2]string{key, m.Tags[key]}; s.categoryIDs[pair] == "" {
+				s.categoryIDs[pair] = cloudsim.UUID("category", pair)
+				s.categories = append(s.categories, category{s.categoryIDs[pair], pair[0], pair[1]})
+			}
+		}
+	}
+	return s.index
+}
+
+// visible returns the VMs that the caller's lists hold.
+func (s *Simulator) visible(x exchange) []vm {
+	if x.user == RestrictedUser {
+		return nil
+	}
+	vms := s.current().vms
+	return vms[:sort.Search(len(vms), func(i int) bool { return !s.fleet.Visible(*vms[i].Machine) })]
+}
+
+func (s *Simulator) lookUp(x exchange) (vm, bool) {
+	vms := s.visible(x)
+	if i, known := s.current().byExtID[x.r.PathValue("id")]; known && i < len(vms) {
+		return vms[i], true
+	}
+	return vm{}, false
+}
+
+// listed adapts render to a page, from which a partial list drops every other VM.
+func listed(x exchange, vms []vm, render func(vm) string) func(int) string {
+	return func(i int) string {
+		if x.partial && i%2 == 1 {
+			return ""
+		}
+		return render(vms[i])
+	}
+}

@@ -1,0 +1,102 @@
+package nutanixsim
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+func (s *Simulator) listVMs(x exchange) {
+	vms := s.visible(x)
+	x.page(len(vms), listed(x, vms, func(v vm) string { return s.renderVM(v, x.version()) }))
+}
+
+func (s *Simulator) getVM(x exchange) {
+	if v, found := s.lookUp(x); found {
+		x.data(http.StatusOK, s.renderVM(v, x.version()))
+		return
+	}
+	x.fail(http.StatusNotFound, "VMM-30100", "VM_NOT_FOUND",
+		"Failed to perform the operation on the VM with UUID '"+x.r.PathValue("id")+"', because it is not found.")
+}
+
+func (s *Simulator) renderVM(v vm, version Version) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, `{"$objectType":"vmm.v4.ahv.config.Vm","extId":%q,"biosUuid":%q,"name":%s,"createTime":%q,"powerState":%q,"cluster":{"extId":%q},`+
+		`"machineType":"PC","numSockets":2,"memorySizeBytes":8589934592,"nics":[%s]`,
+		v.extID, v.biosUUID, quote(v.Name), v.Created.UTC().Format(time.RFC3339Nano), v.powerState(), elements[v.Zone].id, renderNIC(v, version))
+	if v.on {
+		fmt.Fprintf(&b, `,"host":{"extId":%q}`, elements[v.Zone].hostID)
+	}
+	if v.source != "" {
+		fmt.Fprintf(&b, `,"source":{"entityType":"VM","extId":%q}`, v.source)
+	}
+	if len(v.attributes) > 0 && version >= V42 {
+		fmt.Fprintf(&b, `,"customAttributes":%s`, quote(v.attributes))
+	}
+	var categories []string
+	for _, key := range slices.Sorted(maps.Keys(v.Tags)) {
+		categories = append(categories, `{"extId":"`+s.categoryIDs[[2]string{key, v.Tags[key]}]+`"}`)
+	}
+	if len(categories) > 0 {
+		fmt.Fprintf(&b, `,"categories":[%s]`, strings.Join(categories, ","))
+	}
+	return b.String() + "}"
+}
+
+// renderNIC gives networkInfo, and from v4.1 on also its successor.
+func renderNIC(v vm, version Version) string {
+	info := fmt.Sprintf(`"nicType":"NORMAL_NIC","subnet":{"extId":%q},"ipv4Config":{"ipAddress":{"prefixLength":32,"value":"%s"}}`, vpcSubnetID, v.IP)
+	nic := fmt.Sprintf(`{"extId":%q,"networkInfo":{%s}`, nicID(v.extID), info)
+	if version == V40 {
+		return nic + "}"
+	}
+	if v.IPv6.IsValid() && v.on && version >= V42 {
+		info += fmt.Sprintf(`,"ipv6Info":{"learnedIpv6Addresses":[{"value":"fe80::526b:8dff:fe00:1"},{"value":"%s"}]}`, v.IPv6)
+	}
+	return nic + `,"nicNetworkInfo":{"$objectType":"vmm.v4.ahv.config.VirtualEthernetNicNetworkInfo",` + info + "}}"
+}
+
+func (v vm) powerState() string {
+	if v.on {
+		return "ON"
+	}
+	return "OFF"
+}
+
+func (s *Simulator) listVMsV3(x exchange) {
+	vms := s.visible(x)
+	x.pageV3("vm", len(vms), listed(x, vms, renderVMV3))
+}
+
+func (s *Simulator) getVMV3(x exchange) {
+	if v, found := s.lookUp(x); found {
+		x.reply(http.StatusOK, "%s", renderVMV3(v))
+		return
+	}
+	x.reply(http.StatusNotFound, `{"api_version":"3.1","code":404,"kind":"vm","message_list":[{"message":%s,"reason":"ENTITY_NOT_FOUND"}],"state":"ERROR"}`,
+		quote("vm : "+x.r.PathValue("id")+" does not exist."))
+}
+
+func renderVMV3(v vm) string {
+	mapping := map[string][]string{}
+	for key, value := range v.Tags {
+		mapping[key] = []string{value}
+	}
+	element, references := elements[v.Zone], ""
+	if v.on {
+		references += fmt.Sprintf(`,"host_reference":{"kind":"host","uuid":%q,"name":%q}`, element.hostID, element.hostIP)
+	}
+	if v.source != "" {
+		references += fmt.Sprintf(`,"parent_reference":{"kind":"vm","uuid":%q}`, v.source)
+	}
+	return fmt.Sprintf(`{"api_version":"3.1","metadata":{"kind":"vm","uuid":%q,"creation_time":%q,"categories":%s,"categories_mapping":%s},`+
+		`"status":{"name":%s,"state":"COMPLETE","cluster_reference":{"kind":"cluster","name":%q,"uuid":%q},`+
+		`"resources":{"bios_uuid":%q,"hypervisor_type":"AHV","power_state":%q%s,"nic_list":[{"uuid":%q,"nic_type":"NORMAL_NIC",`+
+		`"subnet_reference":{"kind":"subnet","uuid":%q},"ip_endpoint_list":[{"type":"ASSIGNED","ip":"%s"}]}]}}}`,
+		v.extID, v.Created.UTC().Format(time.RFC3339), quote(v.Tags), quote(mapping), quote(v.Name), element.name, element.id,
+		v.biosUUID, v.powerState(), references, nicID(v.extID), vpcSubnetID, v.IP)
+}
