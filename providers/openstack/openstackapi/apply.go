@@ -1,0 +1,274 @@
+package openstackapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	firstPoll, longestPoll = 250 * time.Millisecond, 2 * time.Second
+	longestPending         = 3 * time.Minute
+	writeAttempts          = 10
+	// Octavia has no If-Match, so a batch must rest on a list that was just read.
+	freshFor = 2 * time.Second
+)
+
+var (
+	opCreateMember   = providers.Operation{Name: "os_load-balancer_api:member:post", Write: true}
+	opDeleteMember   = providers.Operation{Name: "os_load-balancer_api:member:delete", Write: true}
+	opReplaceMembers = providers.Operation{Name: "os_load-balancer_api:member:put", Write: true}
+)
+
+// edit adds or removes one member.
+type edit struct {
+	providers.Member
+	add bool
+}
+
+// poolWriter is one run of Apply.
+type poolWriter struct {
+	*pool
+	serial bool
+	// noAdditive is set for an Octavia older than API 2.11.
+	noAdditive bool
+	// overQuota stands for every further addition, and stuck for every edit.
+	overQuota, stuck error
+	accepted         []edit
+	failures         []providers.MemberError
+}
+
+func (p *pool) Apply(ctx context.Context, change providers.Change) []providers.MemberError {
+	var edits []edit
+	for _, m := range change.Add {
+		edits = append(edits, edit{m, true})
+	}
+	for _, m := range change.Remove {
+		edits = append(edits, edit{m, false})
+	}
+	w := &poolWriter{pool: p, serial: p.cloud.settings.SerialMemberWrites}
+	w.apply(ctx, edits)
+	w.confirm(ctx)
+	return w.failures
+}
+
+// apply halves a batch that Octavia refuses as a whole, until it has found the
+// members at fault.
+func (w *poolWriter) apply(ctx context.Context, edits []edit) {
+	if w.overQuota != nil {
+		additions := 0
+		for additions < len(edits) && edits[additions].add {
+			additions++
+		}
+		w.fail(edits[:additions], w.overQuota)
+		edits = edits[additions:]
+	}
+	if len(edits) == 0 || w.stuck != nil {
+		w.fail(edits, w.stuck)
+		return
+	}
+	if len(edits) == 1 || !w.serial {
+		err := w.write(ctx, edits)
+		switch {
+		case err == nil:
+			return
+		case !blamesMember(err):
+			w.stuck = err
+			w.fail(edits, err)
+			return
+		case len(edits) == 1:
+			if errors.Is(err, providers.ErrQuota) {
+				w.overQuota = err
+			}
+			w.fail(edits, err)
+			return
+		}
+		w.serial = refusalOf(err).status == http.StatusNotImplemented
+	}
+	w.apply(ctx, edits[:len(edits)/2])
+	w.apply(ctx, edits[len(edits)/2:])
+}
+
+func blamesMember(err error) bool {
+	failure, ok := errors.AsType[*providers.Error](err)
+	if !ok || !failure.Operation.Write {
+		return false
+	}
+	switch refusalOf(err).status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusNotImplemented:
+		return !errors.Is(err, providers.ErrThrottled)
+	}
+	return errors.Is(err, providers.ErrQuota) || octaviaLacks(err)
+}
+
+func (w *poolWriter) fail(edits []edit, err error) {
+	for _, e := range edits {
+		w.failures = append(w.failures, providers.MemberError{Member: e.Member, Err: err})
+	}
+}
+
+// write reads and writes again after a conflict, which is either another write
+// in progress or a member that someone has just added.
+func (w *poolWriter) write(ctx context.Context, edits []edit) (err error) {
+	for attempt := range writeAttempts {
+		if err := providers.Sleep(ctx, time.Duration(attempt)*firstPoll); err != nil {
+			return err
+		}
+		var members []member
+		if members, err = w.settledMembers(ctx); err != nil {
+			return err
+		}
+		r, changes := w.requestFor(members, edits)
+		if !changes {
+			return nil
+		}
+		err = w.cloud.send(ctx, r)
+		switch {
+		case err == nil:
+			w.accepted = append(w.accepted, edits...)
+			return nil
+		case r.query != nil && strings.Contains(refusalOf(err).message, "additive_only"):
+			w.noAdditive = true
+		case r.method == http.MethodDelete && octaviaLacks(err):
+		case !errors.Is(err, providers.ErrConflict):
+			return err
+		}
+	}
+	return err
+}
+
+// requestFor reports no change if the members are as wanted: even an identical
+// list would lock the load balancer.
+func (w *poolWriter) requestFor(members []member, edits []edit) (_ request, changes bool) {
+	unwanted, present := map[string]bool{}, map[string]bool{}
+	for _, e := range edits {
+		unwanted[e.Key] = !e.add
+	}
+	wanted := make([]memberSettings, 0, len(members)+len(edits))
+	var removed []member
+	for _, m := range members {
+		key := m.key()
+		if present[key] = true; unwanted[key] {
+			removed = append(removed, m)
+		} else {
+			wanted = append(wanted, m.memberSettings)
+		}
+	}
+	kept, monitorPort := len(wanted), sharedMonitorPort(members, w.port)
+	for _, e := range edits {
+		if e.add && !present[e.Key] {
+			present[e.Key] = true
+			wanted = append(wanted, newMember(e.Member, monitorPort))
+		}
+	}
+	added := wanted[kept:]
+
+	// A call for one member cannot touch any other.
+	r := request{service: octavia, path: w.membersPath()}
+	switch {
+	case len(added)+len(removed) == 0:
+		return r, false
+	case len(added) == 1 && len(removed) == 0:
+		r.op, r.method, r.body = opCreateMember, http.MethodPost, map[string]any{"member": added[0]}
+	case len(added) == 0 && len(removed) == 1:
+		r.op, r.method, r.path = opDeleteMember, http.MethodDelete, r.path+"/"+url.PathEscape(removed[0].ID)
+	default:
+		r.op, r.method, r.body = opReplaceMembers, http.MethodPut, map[string]any{"members": wanted}
+		r.guard = refuseAfter(time.Now().Add(freshFor))
+		// The list is whole even so, in case the option is ignored.
+		if len(removed) == 0 && !w.noAdditive {
+			r.query = url.Values{"additive_only": {"true"}}
+		}
+	}
+	return r, true
+}
+
+func refuseAfter(deadline time.Time) func() error {
+	return func() error {
+		if time.Now().After(deadline) {
+			return &providers.Error{Kind: providers.ErrConflict, Err: errors.New("the write was held back until its list of members was stale")}
+		}
+		return nil
+	}
+}
+
+func newMember(m providers.Member, monitorPort uint16) memberSettings {
+	address, _ := netip.ParseAddrPort(m.Key)
+	settings := memberSettings{Address: address.Addr().String(), Port: address.Port(), MonitorPort: monitorPort}
+	if m.Instance != nil {
+		settings.Name = m.Instance.Names.InstanceName
+		// OVN needs the subnet of any member that is not on the VIP's.
+		if i := slices.IndexFunc(m.Instance.Interfaces, func(i providers.Interface) bool { return i.IP == address.Addr() }); i >= 0 {
+			settings.Subnet = m.Instance.Interfaces[i].Subnet
+		}
+	}
+	return settings
+}
+
+// sharedMonitorPort is the port on which all members like ours are probed, if
+// it is not their own. A new member that lacked it would never be healthy.
+func sharedMonitorPort(members []member, port uint16) (shared uint16) {
+	for _, m := range members {
+		if m.Port != port {
+			continue
+		}
+		if m.MonitorPort == 0 || shared != 0 && m.MonitorPort != shared {
+			return 0
+		}
+		shared = m.MonitorPort
+	}
+	return shared
+}
+
+// settledMembers waits out PENDING_*, then reads the members.
+func (w *poolWriter) settledMembers(ctx context.Context) ([]member, error) {
+	deadline := time.Now().Add(longestPending)
+	for pause := firstPoll; ; pause = min(2*pause, longestPoll) {
+		b, err := w.cloud.readBalancer(ctx, w.balancer.ID)
+		switch {
+		case err != nil:
+			return nil, err
+		case b.Status == "ACTIVE":
+			return w.readMembers(ctx)
+		case b.Status == "ERROR":
+			return nil, withKind(b.inError(), providers.ErrConflict)
+		case time.Now().After(deadline):
+			return nil, withKind(fmt.Errorf("load balancer %s is still %.30q after %s; see Octavia's log", b.ID, b.Status, longestPending), providers.ErrConflict)
+		}
+		if err := providers.Sleep(ctx, pause); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// confirm waits for the last write, and reports members that Octavia accepted
+// but could not set up or take down.
+func (w *poolWriter) confirm(ctx context.Context) {
+	if len(w.accepted) == 0 || w.stuck != nil {
+		return
+	}
+	members, err := w.settledMembers(ctx)
+	if err != nil {
+		w.fail(w.accepted, err)
+		return
+	}
+	broken := map[string]error{}
+	for _, m := range members {
+		if m.Status == "ERROR" {
+			broken[m.key()] = m.inError()
+		}
+	}
+	for _, e := range w.accepted {
+		if err := broken[e.Key]; err != nil {
+			w.fail([]edit{e}, err)
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package openstackapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/openstack"
+)
+
+var (
+	opListServers = providers.Operation{Name: "os_compute_api:servers:detail"}
+	opGetServer   = providers.Operation{Name: "os_compute_api:servers:show"}
+)
+
+// server is what we read of a Nova server, at any microversion.
+type server struct {
+	ID         string                     `json:"id"`
+	Name       string                     `json:"name"`
+	Hostname   string                     `json:"OS-EXT-SRV-ATTR:hostname"`
+	Status     string                     `json:"status"`
+	TaskState  string                     `json:"OS-EXT-STS:task_state"`
+	Zone       string                     `json:"OS-EXT-AZ:availability_zone"`
+	Created    string                     `json:"created"`
+	Launched   string                     `json:"OS-SRV-USG:launched_at"`
+	Flavor     flavorRef                  `json:"flavor"`
+	AccessIPv4 string                     `json:"accessIPv4"`
+	AccessIPv6 string                     `json:"accessIPv6"`
+	Addresses  map[string][]serverAddress `json:"addresses"`
+	Metadata   map[string]string          `json:"metadata"`
+	Tags       []string                   `json:"tags"`
+}
+
+type serverAddress struct {
+	IP   string `json:"addr"`
+	Type string `json:"OS-EXT-IPS:type"`
+}
+
+// inDownCell reports whether this is the stub that Nova makes up for a server
+// whose cell it cannot reach.
+func (s *server) inDownCell() bool { return s.Status == "UNKNOWN" && s.Name == "" }
+
+// List implements [providers.Cloud]. Nova leaves out, without a word, servers
+// that are soft-deleted or in a cell that is down.
+func (c *Cloud) List(ctx context.Context) ([]*providers.Instance, error) {
+	servers, err := list[*server](ctx, c, request{op: opListServers, service: nova, path: "servers/detail"}, "servers")
+	if err != nil {
+		return nil, err
+	}
+	seen := make(map[string]bool, len(servers))
+	servers = slices.DeleteFunc(servers, func(s *server) bool {
+		if s == nil || s.inDownCell() || seen[s.ID] || !openstack.IsUUID(s.ID) {
+			return true
+		}
+		seen[s.ID] = true
+		return false
+	})
+	if len(servers) == 0 {
+		return nil, nil
+	}
+	ports, err := c.projectPorts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.instances(ctx, servers, ports)
+}
+
+// Get implements [providers.Cloud]. A server in a cell that is down gives
+// [providers.ErrUnavailable].
+func (c *Cloud) Get(ctx context.Context, providerID string) (*providers.Instance, error) {
+	uuid, err := c.ParseProviderID(providerID)
+	if err != nil {
+		return nil, err
+	}
+	return c.readServer(ctx, uuid)
+}
+
+// Locate implements [providers.Locator] with a direct read of each UUID. On
+// libvirt a server's system UUID is its ID.
+func (c *Cloud) Locate(ctx context.Context, ids []string) ([]*providers.Instance, error) {
+	var found []*providers.Instance
+	asked := map[string]bool{}
+	for _, id := range ids {
+		if id = strings.ToLower(id); asked[id] || !openstack.IsUUID(id) {
+			continue
+		}
+		asked[id] = true
+		switch instance, err := c.readServer(ctx, id); {
+		case errors.Is(err, providers.ErrNotFound):
+		case err != nil:
+			return found, err
+		case instance.State != providers.Deleted:
+			found = append(found, instance)
+		}
+	}
+	return found, nil
+}
+
+func (c *Cloud) readServer(ctx context.Context, uuid string) (*providers.Instance, error) {
+	s, err := get[server](ctx, c, request{op: opGetServer, service: nova, path: "servers/" + uuid}, "server")
+	switch {
+	case saysNoSuchServer(refusalOf(err), uuid):
+		return nil, c.notFound(ctx, err)
+	case err != nil:
+		return nil, err
+	case !strings.EqualFold(s.ID, uuid):
+		return nil, &providers.Error{Operation: opGetServer, Err: fmt.Errorf("asked for server %s and got %.50q", uuid, s.ID)}
+	case s.inDownCell():
+		return nil, &providers.Error{Operation: opGetServer, Kind: providers.ErrUnavailable, Err: fmt.Errorf("server %s is in a cell that is down", uuid)}
+	}
+	ports, err := c.serverPorts(ctx, uuid)
+	if err != nil {
+		return nil, err
+	}
+	instances, err := c.instances(ctx, []*server{&s}, ports)
+	if err != nil {
+		return nil, err
+	}
+	return instances[0], nil
+}
+
+// saysNoSuchServer looks at the message too, since Nova has the same code for
+// a path that it does not know.
+func saysNoSuchServer(r refusal, uuid string) bool {
+	return r.status == http.StatusNotFound && r.code == "itemNotFound" &&
+		strings.HasPrefix(r.message, "Instance") && strings.Contains(r.message, uuid)
+}
+
+func (c *Cloud) notFound(ctx context.Context, answer error) error {
+	// A fork's client may have logged in again on the way.
+	s, err := c.session(ctx)
+	if err != nil {
+		return err
+	}
+	if !c.scopes.settled() {
+		return fmt.Errorf("the credentials have only just moved to %s, so this proves nothing: %w", s.scope(), answer)
+	}
+	return withKind(answer, providers.ErrNotFound)
+}

@@ -1,0 +1,34 @@
+package openstack
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+var serverIDPattern = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`)
+
+// IsUUID reports whether text is a UUID with its hyphens, in either case.
+func IsUUID(text string) bool { return serverIDPattern.MatchString(text) }
+
+// ParseProviderID reads the spellings that upstream reads: with or without a
+// region, and with or without "openstack://". The UUID comes back in lower case.
+// Errors wrap [providers.ErrForeign] or [providers.ErrMalformedID].
+func ParseProviderID(providerID string) (region, uuid string, err error) {
+	scheme, rest, hasScheme := strings.Cut(providerID, "://")
+	if !hasScheme {
+		rest = providerID
+	}
+	ours := hasScheme && strings.EqualFold(scheme, Name)
+	region, uuid, _ = strings.Cut(rest, "/")
+	switch {
+	// Nova answers "not found" for whatever is not a UUID, so it is never asked.
+	case IsUUID(uuid) && (ours || !hasScheme):
+		return region, strings.ToLower(uuid), nil
+	case ours, providerID == "", IsUUID(providerID):
+		return "", "", fmt.Errorf("%w %.200q: want openstack:///<uuid> or openstack://<region>/<uuid>", providers.ErrMalformedID, providerID)
+	}
+	return "", "", fmt.Errorf("provider ID %.200q %w", providerID, providers.ErrForeign)
+}
