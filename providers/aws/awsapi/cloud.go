@@ -1,0 +1,175 @@
+// Package awsapi reads EC2 instances, and reads and changes target groups and
+// Classic Load Balancers, through aws-sdk-go-v2.
+package awsapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync/atomic"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/aws"
+)
+
+// Cloud is one region of one AWS account.
+type Cloud struct {
+	clients     Clients
+	credentials awssdk.CredentialsProvider
+	region      string
+	families    []IPFamily
+
+	// ownInstance is the instance that we run on, if its tags name the cluster.
+	ownInstance string
+	clusterID   atomic.Pointer[string]
+	identity    atomic.Pointer[identity]
+
+	zoneIDs    memo[accountZone, string]
+	domains    memo[string, map[string]string]
+	topologies memo[launch, []string]
+	advice     memo[string, []string]
+	// topologyTypes matches instance types with a topology, beyond the known ones.
+	topologyTypes *regexp.Regexp
+}
+
+var (
+	_ providers.Cloud       = (*Cloud)(nil)
+	_ providers.BatchGetter = (*Cloud)(nil)
+	_ providers.Pools       = (*Cloud)(nil)
+)
+
+// Clients are SDK clients with the same region and credentials. ELB and ELBV2
+// may be nil if no pool of their kind is read.
+type Clients struct {
+	EC2   *ec2.Client
+	STS   *sts.Client
+	ELB   *elb.Client
+	ELBV2 *elbv2.Client
+}
+
+// IPFamily is a family of addresses that Nodes get.
+type IPFamily string
+
+// The families.
+const (
+	IPv4 IPFamily = "ipv4"
+	IPv6 IPFamily = "ipv6"
+)
+
+// Settings are the parts of cloud.conf that do not concern the clients.
+type Settings struct {
+	// ClusterID is the end of the tag kubernetes.io/cluster/<ID>. It is optional.
+	ClusterID string
+	// NodeIPFamilies orders a Node's addresses. The default is IPv4 alone.
+	NodeIPFamilies []IPFamily
+	// TopologyInstanceTypes matches more instance types whose Nodes get network
+	// topology labels. It is optional.
+	TopologyInstanceTypes *regexp.Regexp
+}
+
+// NewFromClients returns a Cloud that uses copies of the caller's clients, with
+// their retries switched off. It makes no call.
+func NewFromClients(clients Clients, settings Settings) (*Cloud, error) {
+	if clients.EC2 == nil || clients.STS == nil {
+		return nil, errors.New("aws: an EC2 and an STS client are needed")
+	}
+	options := clients.EC2.Options()
+	if options.Region == "" || options.Credentials == nil {
+		return nil, errors.New("aws: the EC2 client needs a region and credentials")
+	}
+	c := &Cloud{
+		clients:       withoutRetries(clients),
+		credentials:   options.Credentials,
+		region:        options.Region,
+		topologyTypes: settings.TopologyInstanceTypes,
+	}
+	for _, family := range settings.NodeIPFamilies {
+		if family != IPv4 && family != IPv6 {
+			return nil, fmt.Errorf("aws: unknown IP family %q: use ipv4 or ipv6", family)
+		}
+		if !slices.Contains(c.families, family) {
+			c.families = append(c.families, family)
+		}
+	}
+	if len(c.families) == 0 {
+		c.families = []IPFamily{IPv4}
+	}
+	if settings.ClusterID != "" {
+		c.clusterID.Store(&settings.ClusterID)
+	}
+	return c, nil
+}
+
+func withoutRetries(clients Clients) Clients {
+	clients.EC2 = ec2.New(clients.EC2.Options(), func(o *ec2.Options) { o.Retryer = awssdk.NopRetryer{} })
+	clients.STS = sts.New(clients.STS.Options(), func(o *sts.Options) { o.Retryer = awssdk.NopRetryer{} })
+	if clients.ELB != nil {
+		clients.ELB = elb.New(clients.ELB.Options(), func(o *elb.Options) { o.Retryer = awssdk.NopRetryer{} })
+	}
+	if clients.ELBV2 != nil {
+		clients.ELBV2 = elbv2.New(clients.ELBV2.Options(), func(o *elbv2.Options) { o.Retryer = awssdk.NopRetryer{} })
+	}
+	return clients
+}
+
+// Traits implements [providers.Cloud].
+func (c *Cloud) Traits() providers.Traits {
+	traits := providers.Traits{
+		Name:            aws.Name,
+		UnmanagedLabels: map[string]string{"eks.amazonaws.com/compute-type": "fargate"},
+		// The tightest bucket is Elastic Load Balancing's: 40 calls of any kind,
+		// refilled at 10 a second.
+		Limits: providers.Limits{ReadsPerSecond: 8, ReadBurst: 30, WritesPerSecond: 2, WriteBurst: 10},
+	}
+	if id := c.clusterID.Load(); id != nil {
+		traits.Cluster.Tags = map[string]string{clusterTagPrefix + *id: providers.AnyValue}
+	}
+	return traits
+}
+
+// ParseProviderID implements [providers.Cloud]. The key is the instance ID.
+func (c *Cloud) ParseProviderID(providerID string) (string, error) {
+	return aws.ParseProviderID(providerID, c.region)
+}
+
+type identity struct{ accessKey, account string }
+
+// Scope implements [providers.Cloud]. It is "<account>/<region>".
+func (c *Cloud) Scope(ctx context.Context) (string, error) {
+	account, err := c.account(ctx)
+	if err != nil {
+		return "", err
+	}
+	return account + "/" + c.region, nil
+}
+
+func (c *Cloud) account(ctx context.Context) (string, error) {
+	return withLogin(ctx, c, func(key awssdk.Credentials) (string, error) {
+		if known := c.identity.Load(); known != nil && known.accessKey == key.AccessKeyID {
+			return known.account, nil
+		}
+		// The answer must be about this key, even if it is being rotated.
+		thisKey := func(o *sts.Options) { o.Credentials = credentials.StaticCredentialsProvider{Value: key} }
+		out, err := providers.Do(ctx, opGetCallerIdentity, func(ctx context.Context) (*sts.GetCallerIdentityOutput, error) {
+			return classified(c.clients.STS.GetCallerIdentity(ctx, nil, thisKey))
+		})
+		if err != nil {
+			return "", err
+		}
+		account := awssdk.ToString(out.Account)
+		if account == "" {
+			return "", fmt.Errorf("%s: the reply names no account; check the STS endpoint", opGetCallerIdentity.Name)
+		}
+		c.identity.Store(&identity{key.AccessKeyID, account})
+		return account, nil
+	})
+}

@@ -1,0 +1,188 @@
+package awsapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"k8s.io/klog/v2"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	requestTimeout   = 30 * time.Second
+	discoveryTimeout = 15 * time.Second
+)
+
+// New returns the Cloud that upstream's cloud.conf and the SDK's environment
+// describe. Where these name no region or no cluster, it asks the instance
+// that it runs on; otherwise it makes no call.
+func New(ctx context.Context, options providers.Options) (*Cloud, error) {
+	config, err := readConfig(options.ConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	connection := &connection{cloudConfig: config, transport: options.Transport}
+	sdk, err := connection.load(ctx, sdkconfig.WithCredentialsProvider(awssdk.AnonymousCredentials{}))
+	if err != nil {
+		return nil, err
+	}
+	connection.metadata = imds.NewFromConfig(sdk, func(o *imds.Options) {
+		o.Endpoint = cmp.Or(config.overrides[serviceInRegion{service: serviceMetadata}].url, o.Endpoint)
+		o.HTTPClient = awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.Proxy = nil })
+	})
+	if sdk.Region == "" {
+		if sdk.Region, err = connection.ask(ctx, "placement/region"); err != nil {
+			return nil, fmt.Errorf("find the AWS region: %w; set Region in the cloud config, or AWS_REGION", err)
+		}
+	}
+	connection.region = sdk.Region
+	sdk.Credentials = newRotatingCredentials(connection)
+
+	cloud, err := NewFromClients(connection.clients(sdk), config.Settings)
+	if err != nil {
+		return nil, err
+	}
+	if config.ClusterID == "" && options.Cluster.IsEmpty() {
+		if err := cloud.discoverCluster(ctx, connection); err != nil {
+			klog.FromContext(ctx).Info("The cluster's tag is not known; if you use pools, set KubernetesClusterID in the cloud config", "err", err)
+		}
+	}
+	return cloud, nil
+}
+
+// connection is how to reach AWS.
+type connection struct {
+	cloudConfig
+	transport http.RoundTripper
+	metadata  *imds.Client
+}
+
+func (c *connection) load(ctx context.Context, options ...func(*sdkconfig.LoadOptions) error) (awssdk.Config, error) {
+	options = append(options,
+		sdkconfig.WithRegion(c.region),
+		sdkconfig.WithDefaultsMode(awssdk.DefaultsModeLegacy), // "auto" would probe the metadata service
+		sdkconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(requestTimeout)),
+	)
+	if c.credentialsFile != "" {
+		options = append(options,
+			sdkconfig.WithSharedCredentialsFiles([]string{c.credentialsFile}),
+			sdkconfig.WithSharedConfigFiles([]string{}),
+			sdkconfig.WithSharedConfigProfile("default"),
+		)
+	}
+	if c.transport != nil {
+		options = append(options, sdkconfig.WithAPIOptions([]func(*middleware.Stack) error{c.sendByTransport}))
+	}
+	sdk, err := sdkconfig.LoadDefaultConfig(ctx, options...)
+	if err != nil {
+		return sdk, fmt.Errorf("read the AWS environment variables and the files %s: %w", strings.Join(c.sharedFiles(), ", "), err)
+	}
+	return sdk, nil
+}
+
+// sendByTransport is a last step in place of the HTTP client, since the SDK
+// refuses any client but its own where AWS_CA_BUNDLE is set.
+func (c *connection) sendByTransport(stack *middleware.Stack) error {
+	handler := smithyhttp.NewClientHandler(smithyhttp.ClientDoFunc(c.transport.RoundTrip))
+	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Transport",
+		func(ctx context.Context, in middleware.DeserializeInput, _ middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+			response, metadata, err := handler.Handle(ctx, in.Request)
+			return middleware.DeserializeOutput{RawResponse: response}, metadata, err
+		}), middleware.After)
+}
+
+func (c *connection) clients(sdk awssdk.Config) Clients {
+	return Clients{
+		STS: sts.NewFromConfig(sdk, c.directSTS),
+		EC2: ec2.NewFromConfig(sdk, func(o *ec2.Options) {
+			direct(c.override(serviceEC2), o, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint,
+				ec2.WithSigV4SigningRegion, ec2.WithSigV4SigningName)
+		}),
+		ELB: elb.NewFromConfig(sdk, func(o *elb.Options) {
+			direct(c.override(serviceELB), o, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint,
+				elb.WithSigV4SigningRegion, elb.WithSigV4SigningName)
+		}),
+		ELBV2: elbv2.NewFromConfig(sdk, func(o *elbv2.Options) {
+			direct(c.override(serviceELBV2), o, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint,
+				elbv2.WithSigV4SigningRegion, elbv2.WithSigV4SigningName)
+		}),
+	}
+}
+
+func (c *connection) directSTS(o *sts.Options) {
+	direct(c.override(serviceSTS), o, &o.BaseEndpoint, &o.EndpointOptions.UseFIPSEndpoint, &o.EndpointOptions.UseDualStackEndpoint,
+		sts.WithSigV4SigningRegion, sts.WithSigV4SigningName)
+}
+
+// direct applies an override to a client's options, which have the same fields
+// in every service but no type in common.
+func direct[Options any](to override, options *Options, url **string, fips *awssdk.FIPSEndpointState, dualStack *awssdk.DualStackEndpointState,
+	withRegion, withName func(string) func(*Options),
+) {
+	if to.url != "" {
+		// The SDK refuses a URL together with either variant.
+		*url, *fips, *dualStack = &to.url, awssdk.FIPSEndpointStateDisabled, awssdk.DualStackEndpointStateDisabled
+	}
+	if to.signingRegion != "" {
+		withRegion(to.signingRegion)(options)
+	}
+	if to.signingName != "" {
+		withName(to.signingName)(options)
+	}
+}
+
+// ask reads one short value from the metadata service.
+func (c *connection) ask(ctx context.Context, path string) (string, error) {
+	out, err := c.metadata.GetMetadata(ctx, &imds.GetMetadataInput{Path: path})
+	if err != nil {
+		return "", err
+	}
+	defer out.Content.Close()
+	value, err := io.ReadAll(io.LimitReader(out.Content, 256))
+	return strings.TrimSpace(string(value)), err
+}
+
+// discoverCluster takes the cluster from our own instance's tags. If EC2 does
+// not answer now, any later read that includes the instance does the same.
+func (c *Cloud) discoverCluster(ctx context.Context, connection *connection) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
+	defer cancel()
+	if c.ownInstance, err = connection.ask(ctx, "instance-id"); err != nil {
+		return err
+	}
+	if _, err := c.Get(ctx, c.ownInstance); err != nil {
+		return err
+	}
+	if c.clusterID.Load() == nil {
+		return fmt.Errorf("instance %s does not have exactly one %s<ID> tag", c.ownInstance, clusterTagPrefix)
+	}
+	return nil
+}
+
+func (c *Cloud) learnCluster(own *providers.Instance) {
+	var ids []string
+	for key := range own.Tags {
+		if id, ok := strings.CutPrefix(key, clusterTagPrefix); ok && id != "" {
+			ids = append(ids, id)
+		}
+	}
+	if len(ids) == 1 {
+		c.clusterID.CompareAndSwap(nil, &ids[0])
+	}
+}

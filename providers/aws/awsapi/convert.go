@@ -1,0 +1,217 @@
+package awsapi
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/cloudhook-dev/cloudhook/nodename"
+	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/aws"
+)
+
+const (
+	clusterTagPrefix = "kubernetes.io/cluster/"
+	legacyClusterTag = "KubernetesCluster"
+	zoneIDLabel      = "topology.k8s.aws/zone-id"
+)
+
+var states = map[types.InstanceStateName]providers.State{
+	types.InstanceStateNamePending:      providers.Pending,
+	types.InstanceStateNameRunning:      providers.Running,
+	types.InstanceStateNameStopped:      providers.Stopped,
+	types.InstanceStateNameShuttingDown: providers.Deleting,
+	types.InstanceStateNameTerminated:   providers.Deleted,
+}
+
+// sharing lets the instances of one read share what they have in common.
+type sharing struct {
+	texts      map[string]string
+	zoneLabels map[string]map[string]string
+}
+
+func newSharing() sharing { return sharing{map[string]string{}, map[string]map[string]string{}} }
+
+func (s sharing) text(text string) string {
+	if known, ok := s.texts[text]; ok {
+		return known
+	}
+	s.texts[text] = text
+	return text
+}
+
+func (s sharing) labels(zoneID string) map[string]string {
+	if zoneID != "" && s.zoneLabels[zoneID] == nil {
+		s.zoneLabels[zoneID] = map[string]string{zoneIDLabel: zoneID}
+	}
+	return s.zoneLabels[zoneID]
+}
+
+func (c *Cloud) instanceOf(ctx context.Context, account string, source *types.Instance, shared sharing) (*providers.Instance, error) {
+	enis := inUse(source.NetworkInterfaces)
+	instance := &providers.Instance{
+		ID:         awssdk.ToString(source.InstanceId),
+		State:      providers.Other,
+		Started:    awssdk.ToTime(source.LaunchTime),
+		Region:     c.region,
+		Type:       shared.text(string(source.InstanceType)),
+		Addresses:  addressesOf(source, enis, c.families),
+		Interfaces: interfacesOf(enis, shared),
+		Tags:       tagsOf(source.Tags, shared),
+	}
+	if source.State != nil {
+		instance.State = cmp.Or(states[source.State.Name], providers.Other)
+	}
+	if source.Placement != nil {
+		instance.Zone = shared.text(awssdk.ToString(source.Placement.AvailabilityZone))
+	}
+	instance.ProviderID = aws.ProviderID(instance.Zone, instance.ID)
+	zoneID, err := c.zoneID(ctx, accountZone{account, instance.Zone})
+	if err != nil {
+		return nil, err
+	}
+	instance.Labels = shared.labels(zoneID)
+	instance.Names = namesOf(source, c.region, c.customDomains(ctx, account))
+	return instance, nil
+}
+
+// namesOf works out the hostname that the guest sees, which EC2 does not report,
+// so that the boot hook's rules give the same names here.
+func namesOf(source *types.Instance, region string, customDomains map[string]string) nodename.Candidates {
+	id, reported := awssdk.ToString(source.InstanceId), awssdk.ToString(source.PrivateDnsName)
+	label := cmp.Or(nodename.FirstLabel(reported), derivedHostLabel(source))
+	names := aws.Names(id, label, region)
+	if domain, custom := customDomains[awssdk.ToString(source.VpcId)]; !custom {
+		names.Hostname = cmp.Or(reported, names.InstanceName)
+	} else if domain != "" && label != "" {
+		names.Hostname = label + "." + domain
+	}
+	if reported != "" && reported != names.InstanceName && reported != names.Hostname {
+		names.Auto = append(names.Auto, nodename.FirstWord(reported))
+	}
+	return names
+}
+
+// derivedHostLabel stands in while PrivateDnsName is empty, as it is just after
+// launch. A terminated instance has neither, and so answers only to its ID.
+func derivedHostLabel(source *types.Instance) string {
+	if options := source.PrivateDnsNameOptions; options != nil && options.HostnameType == types.HostnameTypeResourceName {
+		return awssdk.ToString(source.InstanceId)
+	}
+	if ip := parseIP(source.PrivateIpAddress); ip.Is4() {
+		return "ip-" + strings.ReplaceAll(ip.String(), ".", "-")
+	}
+	return ""
+}
+
+func tagsOf(source []types.Tag, shared sharing) map[string]string {
+	tags := make(map[string]string, len(source))
+	for _, tag := range source {
+		tags[shared.text(awssdk.ToString(tag.Key))] = shared.text(awssdk.ToString(tag.Value))
+	}
+	if id := tags[legacyClusterTag]; id != "" {
+		if _, tagged := tags[clusterTagPrefix+id]; !tagged {
+			tags[shared.text(clusterTagPrefix+id)] = "owned"
+		}
+	}
+	return tags
+}
+
+// inUse returns the interfaces in use by device index, since EC2 lists them in
+// any order.
+func inUse(all []types.InstanceNetworkInterface) []*types.InstanceNetworkInterface {
+	var enis []*types.InstanceNetworkInterface
+	for i := range all {
+		if all[i].Status == types.NetworkInterfaceStatusInUse {
+			enis = append(enis, &all[i])
+		}
+	}
+	place := func(eni *types.InstanceNetworkInterface) []int32 {
+		if eni.Attachment == nil {
+			return []int32{math.MaxInt32}
+		}
+		return []int32{awssdk.ToInt32(eni.Attachment.DeviceIndex), awssdk.ToInt32(eni.Attachment.NetworkCardIndex)}
+	}
+	slices.SortStableFunc(enis, func(a, b *types.InstanceNetworkInterface) int { return slices.Compare(place(a), place(b)) })
+	return enis
+}
+
+func addressesOf(source *types.Instance, enis []*types.InstanceNetworkInterface, families []IPFamily) []providers.Address {
+	var addresses []providers.Address
+	add := func(kind providers.AddressType, value string) {
+		if value != "" {
+			addresses = append(addresses, providers.Address{Type: kind, Value: value})
+		}
+	}
+	addIP := func(kind providers.AddressType, ip netip.Addr) {
+		if ip.IsValid() {
+			add(kind, ip.String())
+		}
+	}
+	for _, family := range families {
+		if family == IPv6 {
+			for _, eni := range enis {
+				addIP(providers.InternalIP, ipv6Of(eni))
+			}
+			continue
+		}
+		for _, eni := range enis {
+			for _, ip := range ipv4sOf(eni) {
+				addIP(providers.InternalIP, ip)
+			}
+		}
+		addIP(providers.ExternalIP, parseIP(source.PublicIpAddress))
+		add(providers.InternalDNS, awssdk.ToString(source.PrivateDnsName))
+		add(providers.Hostname, awssdk.ToString(source.PrivateDnsName))
+		add(providers.ExternalDNS, awssdk.ToString(source.PublicDnsName))
+	}
+	return addresses
+}
+
+// interfacesOf leaves out secondary addresses, which belong to pods.
+func interfacesOf(enis []*types.InstanceNetworkInterface, shared sharing) []providers.Interface {
+	var interfaces []providers.Interface
+	for _, eni := range enis {
+		for _, ip := range []netip.Addr{parseIP(eni.PrivateIpAddress), ipv6Of(eni)} {
+			if ip.IsValid() {
+				interfaces = append(interfaces, providers.Interface{
+					ID: awssdk.ToString(eni.NetworkInterfaceId), Subnet: shared.text(awssdk.ToString(eni.SubnetId)), IP: ip,
+				})
+			}
+		}
+	}
+	return interfaces
+}
+
+// ipv4sOf puts the primary address first, where EC2 usually, but need not, lists it.
+func ipv4sOf(eni *types.InstanceNetworkInterface) []netip.Addr {
+	var ips []netip.Addr
+	for _, address := range eni.PrivateIpAddresses {
+		if ip := parseIP(address.PrivateIpAddress); awssdk.ToBool(address.Primary) {
+			ips = slices.Insert(ips, 0, ip)
+		} else {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
+func ipv6Of(eni *types.InstanceNetworkInterface) netip.Addr {
+	if len(eni.Ipv6Addresses) == 0 {
+		return netip.Addr{}
+	}
+	primary := slices.IndexFunc(eni.Ipv6Addresses, func(a types.InstanceIpv6Address) bool { return awssdk.ToBool(a.IsPrimaryIpv6) })
+	return parseIP(eni.Ipv6Addresses[max(primary, 0)].Ipv6Address)
+}
+
+// parseIP returns an invalid address for one that is absent or unreadable.
+func parseIP(text *string) netip.Addr {
+	ip, _ := netip.ParseAddr(awssdk.ToString(text))
+	return ip
+}

@@ -1,0 +1,213 @@
+package awsapi
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/klog/v2"
+
+	"github.com/cloudhook-dev/cloudhook/nodename"
+	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/aws"
+)
+
+const (
+	// settingLife is how long to trust a setting that an operator can change.
+	settingLife = 5 * time.Minute
+	// factLife is how long to trust what AWS does not change.
+	factLife = 24 * time.Hour
+	// optionalTimeout bounds a read that we can do without.
+	optionalTimeout = 5 * time.Second
+
+	mostTopologyIDs    = 100
+	topologyLabelStart = "topology.k8s.aws/network-node-layer-"
+)
+
+// knownTopologyTypes are the families for which EC2 reports a network topology.
+var knownTopologyTypes = regexp.MustCompile(`^((hpc|trn|p)[0-9]|g[0-9]+e\.)`)
+
+// accountZone is a zone's name, which stands for another zone in each account.
+type accountZone struct{ account, name string }
+
+// zoneID fails where upstream does: a Node gets its labels only once.
+func (c *Cloud) zoneID(ctx context.Context, zone accountZone) (string, error) {
+	id, fresh := c.zoneIDs.get(zone)
+	if fresh || id != "" || zone.name == "" {
+		return id, nil
+	}
+	out, err := call(ctx, c, opDescribeZones, c.clients.EC2.DescribeAvailabilityZones, nil)
+	if err != nil {
+		return "", err
+	}
+	for _, found := range out.AvailabilityZones {
+		c.zoneIDs.put(accountZone{zone.account, awssdk.ToString(found.ZoneName)}, awssdk.ToString(found.ZoneId), factLife)
+	}
+	if id, _ = c.zoneIDs.get(zone); id == "" {
+		c.zoneIDs.put(zone, "", settingLife)
+	}
+	return id, nil
+}
+
+// customDomains returns, by VPC, each DHCP domain name but the region's own.
+// An empty one means that the VPC's hosts have bare names.
+func (c *Cloud) customDomains(ctx context.Context, account string) map[string]string {
+	domains, fresh := c.domains.get(account)
+	if fresh {
+		return domains
+	}
+	readCtx, cancel := context.WithTimeout(ctx, optionalTimeout)
+	defer cancel()
+	read, err := c.readCustomDomains(readCtx)
+	if err != nil {
+		c.domains.put(account, domains, doWithout(ctx, err, "a Node with no provider ID is not found by a name in a custom DHCP domain"))
+		return domains
+	}
+	c.domains.put(account, read, settingLife)
+	return read
+}
+
+func (c *Cloud) readCustomDomains(ctx context.Context) (map[string]string, error) {
+	usual := aws.Names("", "host", c.region).InstanceName
+	byOptions := map[string]string{}
+	err := eachPage(opDescribeDHCPOptions, func(token *string) (*string, error) {
+		page, err := call(ctx, c, opDescribeDHCPOptions, c.clients.EC2.DescribeDhcpOptions,
+			&ec2.DescribeDhcpOptionsInput{MaxResults: awssdk.Int32(pageSize), NextToken: token})
+		if err != nil {
+			return nil, err
+		}
+		for _, options := range page.DhcpOptions {
+			if domain := domainOf(options); "host."+domain != usual {
+				byOptions[awssdk.ToString(options.DhcpOptionsId)] = domain
+			}
+		}
+		return page.NextToken, nil
+	})
+	if err != nil || len(byOptions) == 0 {
+		return nil, err
+	}
+	byVPC := map[string]string{}
+	err = eachPage(opDescribeVPCs, func(token *string) (*string, error) {
+		page, err := call(ctx, c, opDescribeVPCs, c.clients.EC2.DescribeVpcs,
+			&ec2.DescribeVpcsInput{MaxResults: awssdk.Int32(pageSize), NextToken: token})
+		if err != nil {
+			return nil, err
+		}
+		for _, vpc := range page.Vpcs {
+			if domain, custom := byOptions[awssdk.ToString(vpc.DhcpOptionsId)]; custom {
+				byVPC[awssdk.ToString(vpc.VpcId)] = domain
+			}
+		}
+		return page.NextToken, nil
+	})
+	return byVPC, err
+}
+
+func domainOf(options types.DhcpOptions) string {
+	for _, option := range options.DhcpConfigurations {
+		if awssdk.ToString(option.Key) == "domain-name" && len(option.Values) > 0 {
+			first, _, _ := strings.Cut(nodename.FirstWord(awssdk.ToString(option.Values[0].Value)), ",")
+			return first
+		}
+	}
+	return ""
+}
+
+// launch is one run of an instance, which may start again on another host.
+type launch struct {
+	id      string
+	started int64
+}
+
+func launchOf(instance *providers.Instance) launch {
+	return launch{instance.ID, instance.Started.Unix()}
+}
+
+// labelTopology adds network topology labels, reading them once for each launch.
+func (c *Cloud) labelTopology(ctx context.Context, instances []*providers.Instance) {
+	var placed, unread []*providers.Instance
+	hasTopology := map[string]bool{}
+	for _, instance := range instances {
+		if _, known := hasTopology[instance.Type]; !known {
+			hasTopology[instance.Type] = knownTopologyTypes.MatchString(instance.Type) || c.topologyTypes != nil && c.topologyTypes.MatchString(instance.Type)
+		}
+		if instance.State != providers.Running || !hasTopology[instance.Type] {
+			continue
+		}
+		placed = append(placed, instance)
+		if _, fresh := c.topologies.get(launchOf(instance)); !fresh {
+			unread = append(unread, instance)
+		}
+	}
+	for batch := range slices.Chunk(unread, mostTopologyIDs) {
+		if err := c.readTopology(ctx, batch); err != nil {
+			pause := doWithout(ctx, err, "new Nodes get no network topology labels")
+			for _, instance := range unread {
+				if nodes, fresh := c.topologies.get(launchOf(instance)); !fresh {
+					c.topologies.put(launchOf(instance), nodes, pause)
+				}
+			}
+			break
+		}
+	}
+	for _, instance := range placed {
+		nodes, _ := c.topologies.get(launchOf(instance))
+		labels := map[string]string{}
+		maps.Copy(labels, instance.Labels)
+		for i, node := range nodes {
+			labels[topologyLabelStart+strconv.Itoa(i+1)] = node
+		}
+		instance.Labels = labels
+	}
+}
+
+func (c *Cloud) readTopology(ctx context.Context, batch []*providers.Instance) error {
+	ctx, cancel := context.WithTimeout(ctx, optionalTimeout)
+	defer cancel()
+	var ids []string
+	for _, instance := range batch {
+		ids = append(ids, instance.ID)
+	}
+	found := map[string][]string{}
+	err := eachPage(opDescribeTopology, func(token *string) (*string, error) {
+		page, err := call(ctx, c, opDescribeTopology, c.clients.EC2.DescribeInstanceTopology,
+			&ec2.DescribeInstanceTopologyInput{InstanceIds: ids, NextToken: token})
+		if err != nil {
+			return nil, err
+		}
+		for _, topology := range page.Instances {
+			found[awssdk.ToString(topology.InstanceId)] = topology.NetworkNodes
+		}
+		return page.NextToken, nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, instance := range batch {
+		life := factLife
+		if len(found[instance.ID]) == 0 {
+			// It may yet appear: the younger the instance, the sooner we ask again.
+			life = min(time.Since(instance.Started), factLife)
+		}
+		c.topologies.put(launchOf(instance), found[instance.ID], life)
+	}
+	return nil
+}
+
+// doWithout logs the failure of an optional read, and returns how long to wait
+// before the next try.
+func doWithout(ctx context.Context, err error, effect string) time.Duration {
+	klog.FromContext(ctx).Info("Going on without an optional AWS call", "effect", effect, "err", err)
+	if code, _ := apiError(err); errors.Is(err, providers.ErrDenied) || code == "UnsupportedOperation" {
+		return time.Hour
+	}
+	return 30 * time.Second
+}
