@@ -104,3 +104,26 @@ func TestRegisteredNodeKeepsItsNameThroughMigration(t *testing.T) {
 		})
 	}
 }
+
+func TestNodeIsFoundAndKeptWhateverDHCPSays(t *testing.T) {
+	t.Parallel()
+	cluster := rig.NewCluster(t, "aws")
+	hooked := cluster.AddMachine(inVPCWithoutDomain)
+	plain := cluster.LaunchWithoutHook(withoutDomain("144"))
+	plain.Boot()
+	plain.Join(rig.JoinOptions{KubeletArgs: externalProvider})
+	short := cluster.WaitForNode("ip-10-0-200-144", rig.Ready, rig.Uninitialised, rig.HasProviderID(""))
+
+	// The danger is a Node that the lifecycle controller sees before it has a
+	// provider ID. The taint shows that its instance was found by the short name.
+	lifecycleOnly := cluster.StartCCM(rig.CCMOptions{Config: withoutSuccession, Args: []string{"--controllers=cloud-node-lifecycle-controller"}})
+	plain.Stop()
+	cluster.WaitForNode(short.Name, rig.ShutDown, rig.HasProviderID(""), isSameAs(short))
+	lifecycleOnly.Stop()
+
+	plain.Start()
+	cluster.StartCCM(rig.CCMOptions{})
+	wantDescribes(t, cluster.WaitForNode(longName, rig.Ready, rig.Initialised, rig.Recorded), hooked)
+	wantDescribes(t, cluster.WaitForNode(short.Name, rig.Ready, rig.Initialised, rig.Recorded, isSameAs(short)), plain)
+	cluster.RunPod("on-the-short-name", short.Name)
+}

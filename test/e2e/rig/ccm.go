@@ -3,22 +3,28 @@
 package rig
 
 import (
+	"bytes"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim/clouds"
 )
 
 const firstCCMPort = 11000
 
 // CCMOptions vary how cloudhook-ccm runs.
 type CCMOptions struct {
-	// Config is the cloudhook config's YAML, without apiVersion and kind.
+	// Config is the cloudhook config's YAML. The rig adds apiVersion, kind and,
+	// unless it is given, the selection of the cluster's instances.
 	Config string
 	// Args are further flags. They win over the rig's, which switch leader
 	// election off and make the lifecycle controller look every second.
@@ -42,8 +48,7 @@ func (c *Cluster) StartCCM(options CCMOptions) *CCM {
 		c.t.Fatal("a controller would act on other scenarios' Nodes; use NewCluster")
 	}
 	port := strconv.Itoa(firstCCMPort + int(lastSerial.Add(1)))
-	ccm := &CCM{cluster: c, address: "127.0.0.1:" + port, ConfigFile: filepath.Join(c.t.TempDir(), "cloudhook.yaml")}
-	ccm.SetConfig(options.Config)
+	ccm := &CCM{cluster: c, address: "127.0.0.1:" + port, ConfigFile: c.ConfigFile(options.Config)}
 	ccm.Process = Start(c.t, "cloudhook-ccm", c.Command(Program("cloudhook-ccm"), append([]string{
 		"--cloud-provider=" + c.CloudName, "--cloud-config=" + c.CloudConfig.File, "--cloudhook-config=" + ccm.ConfigFile,
 		"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--node-monitor-period=1s", "--v=2",
@@ -60,9 +65,28 @@ func (c *Cluster) StartCCM(options CCMOptions) *CCM {
 
 // SetConfig replaces the cloudhook config, as an edit of its ConfigMap would.
 func (ccm *CCM) SetConfig(config string) {
-	ccm.cluster.t.Helper()
-	const header = "apiVersion: cloudhook.dev/v1alpha1\nkind: Config\n"
-	must(ccm.cluster.t, renameio.WriteFile(ccm.ConfigFile, []byte(header+config), 0o644))
+	t := ccm.cluster.t
+	t.Helper()
+	must(t, renameio.WriteFile(ccm.ConfigFile, ccm.cluster.completeConfig(config), 0o644))
+}
+
+// ConfigFile writes a cloudhook config, given as in [CCMOptions], for another program.
+func (c *Cluster) ConfigFile(config string) string {
+	c.t.Helper()
+	path := filepath.Join(c.t.TempDir(), "cloudhook.yaml")
+	must(c.t, os.WriteFile(path, c.completeConfig(config), 0o644))
+	return path
+}
+
+func (c *Cluster) completeConfig(config string) []byte {
+	c.t.Helper()
+	text := []byte("apiVersion: cloudhook.dev/v1alpha1\nkind: Config\n" + config + "\n")
+	if bytes.Contains(text, []byte("\ncluster:")) {
+		return text
+	}
+	selector, err := json.Marshal(clouds.Cluster(c.CloudName))
+	must(c.t, err)
+	return fmt.Appendf(text, "cluster: {instances: %s}\n", selector)
 }
 
 // WaitForLog waits until the CCM has logged a line that holds all the phrases.

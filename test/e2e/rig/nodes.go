@@ -12,6 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/cloudhook-dev/cloudhook/internal/noderecord"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
 )
 
 // NodeState is something that may be true of a Node.
@@ -32,6 +35,9 @@ var (
 	Initialised = NodeState{"initialised", func(node *v1.Node) bool {
 		return !Uninitialised.Holds(node) && node.Labels[v1.LabelTopologyRegion] != ""
 	}}
+	// Recorded means that cloudhook-ccm has noted the Node's instance on it.
+	Recorded = NodeState{"recorded", func(node *v1.Node) bool { return node.Labels[noderecord.InstanceLabel] != "" }}
+	ShutDown = Tainted(cloudproviderapi.TaintNodeShutdown)
 )
 
 // Not is the opposite of a state.
@@ -104,17 +110,19 @@ func (c *Cluster) WaitForNodeGone(node *v1.Node) {
 
 // AddNode creates the Node that the instance's kubelet would register, for
 // scenarios that need no running machine. Its kubelet is silent from the start.
-func (c *Cluster) AddNode(name, providerID, systemUUID string) *v1.Node {
+func (c *Cluster) AddNode(instance cloudsim.Machine) *v1.Node {
 	c.t.Helper()
 	node, err := c.Client.CoreV1().Nodes().Create(c.t.Context(), &v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelHostname: name}},
+		ObjectMeta: metav1.ObjectMeta{Name: instance.NodeName, Labels: map[string]string{v1.LabelHostname: instance.NodeName}},
 		Spec: v1.NodeSpec{
-			ProviderID: providerID,
+			ProviderID: instance.ProviderID,
 			Taints:     []v1.Taint{{Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: v1.TaintEffectNoSchedule}},
 		},
 		Status: v1.NodeStatus{
-			NodeInfo:   v1.NodeSystemInfo{SystemUUID: systemUUID},
-			Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionUnknown, Reason: "NodeStatusUnknown"}},
+			NodeInfo: v1.NodeSystemInfo{SystemUUID: instance.SystemUUID},
+			Conditions: []v1.NodeCondition{{
+				Type: v1.NodeReady, Status: v1.ConditionUnknown, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+			}},
 		},
 	}, metav1.CreateOptions{})
 	must(c.t, err)
