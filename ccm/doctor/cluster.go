@@ -1,0 +1,215 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/spread"
+)
+
+const pageSize = 500
+
+// cluster is what the checks need of the cluster. Pods are summed up as they
+// arrive, since a large cluster's would not fit in memory.
+type cluster struct {
+	nodes      []*v1.Node
+	nodeByName map[string]*v1.Node
+	// heartbeats holds when each Node's Lease was renewed, and lastHeartbeat the latest.
+	heartbeats    map[string]time.Time
+	lastHeartbeat time.Time
+	// managerLeases are those of cloud controller managers; nil if unread.
+	managerLeases []*coordinationv1.Lease
+	requests      []*certificatesv1.CertificateSigningRequest
+	workloads     []spread.Workload
+
+	podCount int
+	// These three are by node name.
+	residents   map[string][]resident
+	attachments map[string][]string
+	// kubeletEvents is when a kubelet last sent an Event under that name.
+	kubeletEvents map[string]time.Time
+	// replicaNodes holds the node name of each scheduled replica.
+	replicaNodes map[spread.Name][]string
+}
+
+type resident struct {
+	name        string
+	scheduled   time.Time
+	terminating bool
+	// perNode marks DaemonSet and mirror pods, which no drain removes.
+	perNode bool
+}
+
+// each lists one resource in pages and visits its objects.
+func each[T, L runtime.Object](ctx context.Context, e *examination, what string, list func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions, visit func(T)) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	})
+	pages.PageSize, pages.PageBufferSize = pageSize, 1
+	seen := 0
+	// Each object is allocated by itself, so that keeping one keeps no page.
+	err := pages.EachListItemWithAlloc(ctx, options, func(object runtime.Object) error {
+		if seen++; seen%pageSize == 0 {
+			e.progress(fmt.Sprintf("Read %d %s", seen, what))
+		}
+		visit(object.(T))
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("list %s: %w", what, err)
+	}
+	return nil
+}
+
+func (e *examination) readNodes(ctx context.Context) error {
+	e.progress("Reading Nodes")
+	e.nodeByName = map[string]*v1.Node{}
+	err := each(ctx, e, "Nodes", e.client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *v1.Node) {
+		node.ManagedFields, node.Status.Images = nil, nil
+		e.nodes, e.nodeByName[node.Name] = append(e.nodes, node), node
+	})
+	slices.SortFunc(e.nodes, func(a, b *v1.Node) int { return strings.Compare(a.Name, b.Name) })
+	return err
+}
+
+// readRest makes its reads side by side. Each fills fields of its own.
+func (e *examination) readRest(ctx context.Context) {
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	for check, read := range map[string]func(context.Context) error{
+		"kubelet heartbeats":                   e.readLeases,
+		"certificate requests":                 e.readRequests,
+		"pods on gone Nodes, stacked replicas": e.readPods,
+		"stacked replicas":                     e.readWorkloads,
+		"volume attachments":                   e.readAttachments,
+		"kubelets that run under another name": e.readKubeletEvents,
+	} {
+		reads.Go(func() {
+			if err := read(ctx); err != nil {
+				e.skip(check, err.Error())
+			}
+		})
+	}
+}
+
+func (e *examination) readLeases(ctx context.Context) error {
+	e.heartbeats = map[string]time.Time{}
+	managers := []*coordinationv1.Lease{}
+	err := each(ctx, e, "Leases", e.client.CoordinationV1().Leases("").List, metav1.ListOptions{}, func(lease *coordinationv1.Lease) {
+		switch renewed := lease.Spec.RenewTime; {
+		case renewed == nil:
+		case lease.Namespace == v1.NamespaceNodeLease:
+			e.heartbeats[lease.Name] = renewed.Time
+			if renewed.After(e.lastHeartbeat) {
+				e.lastHeartbeat = renewed.Time
+			}
+		case strings.Contains(lease.Name, "cloud-controller-manager"), strings.Contains(lease.Name, "cloudhook"):
+			managers = append(managers, lease)
+		}
+	})
+	if err == nil {
+		e.managerLeases = managers
+	}
+	return err
+}
+
+func (e *examination) readRequests(ctx context.Context) error {
+	list := e.client.CertificatesV1().CertificateSigningRequests().List
+	return each(ctx, e, "certificate requests", list, metav1.ListOptions{}, func(request *certificatesv1.CertificateSigningRequest) {
+		forKubelet := request.Spec.SignerName == certificatesv1.KubeletServingSignerName ||
+			request.Spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName
+		if forKubelet && len(request.Status.Conditions) == 0 {
+			request.ManagedFields = nil
+			e.requests = append(e.requests, request)
+		}
+	})
+}
+
+func (e *examination) readPods(ctx context.Context) error {
+	residents, replicaNodes := map[string][]resident{}, map[spread.Name][]string{}
+	err := each(ctx, e, "pods", e.client.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *v1.Pod) {
+		e.podCount++
+		node := pod.Spec.NodeName
+		if node == "" || pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed {
+			return
+		}
+		residents[node] = append(residents[node], summarize(pod))
+		if owner, owned := spread.OwnerOf(pod); owned && pod.DeletionTimestamp == nil {
+			replicaNodes[owner] = append(replicaNodes[owner], node)
+		}
+	})
+	if err == nil {
+		e.residents, e.replicaNodes = residents, replicaNodes
+	}
+	return err
+}
+
+func summarize(pod *v1.Pod) resident {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	summary := resident{
+		name:        pod.Namespace + "/" + pod.Name,
+		scheduled:   pod.CreationTimestamp.Time,
+		terminating: pod.DeletionTimestamp != nil,
+		perNode:     owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node"),
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == v1.PodScheduled && condition.LastTransitionTime.After(summary.scheduled) {
+			summary.scheduled = condition.LastTransitionTime.Time
+		}
+	}
+	return summary
+}
+
+func (e *examination) readWorkloads(ctx context.Context) error {
+	err := each(ctx, e, "Deployments", e.client.AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
+		e.workloads = append(e.workloads, spread.FromDeployment(d))
+	})
+	if err != nil {
+		return err
+	}
+	return each(ctx, e, "StatefulSets", e.client.AppsV1().StatefulSets("").List, metav1.ListOptions{}, func(s *appsv1.StatefulSet) {
+		e.workloads = append(e.workloads, spread.FromStatefulSet(s))
+	})
+}
+
+func (e *examination) readAttachments(ctx context.Context) error {
+	e.attachments = map[string][]string{}
+	list := e.client.StorageV1().VolumeAttachments().List
+	return each(ctx, e, "VolumeAttachments", list, metav1.ListOptions{}, func(attachment *storagev1.VolumeAttachment) {
+		volume := attachment.Name
+		if name := attachment.Spec.Source.PersistentVolumeName; name != nil {
+			volume = *name
+		}
+		if failure := attachment.Status.DetachError; failure != nil {
+			volume += fmt.Sprintf(" (%.200s)", failure.Message)
+		}
+		if e.overdue(attachment.CreationTimestamp.Time) {
+			e.attachments[attachment.Spec.NodeName] = append(e.attachments[attachment.Spec.NodeName], volume)
+		}
+	})
+}
+
+// readKubeletEvents finds the only trace of a kubelet whose name contradicts its
+// certificate: the API server refuses all that it sends but Events.
+func (e *examination) readKubeletEvents(ctx context.Context) error {
+	e.kubeletEvents = map[string]time.Time{}
+	options := metav1.ListOptions{FieldSelector: "involvedObject.kind=Node,source=kubelet"}
+	return each(ctx, e, "Events", e.client.CoreV1().Events(metav1.NamespaceDefault).List, options, func(event *v1.Event) {
+		if name := event.InvolvedObject.Name; event.Source.Component == "kubelet" && event.InvolvedObject.Kind == "Node" && event.LastTimestamp.After(e.kubeletEvents[name]) {
+			e.kubeletEvents[name] = event.LastTimestamp.Time
+		}
+	})
+}

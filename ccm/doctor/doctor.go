@@ -1,0 +1,117 @@
+// Package doctor explains a broken cluster. It compares Nodes, Leases,
+// certificate requests, pods and pools with the cloud, by the rules that
+// cloudhook's controllers act on. It only reads, and the cluster need not run
+// cloudhook.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/cloudhook-dev/cloudhook/lbmembership"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// DefaultGrace is the default of [Options.Grace].
+const DefaultGrace = 2 * time.Minute
+
+// Options say what to examine. The zero value looks at the cluster alone.
+type Options struct {
+	// Cloud is nil if there is none to compare with. CloudErr may then say why.
+	Cloud    providers.Cloud
+	CloudErr error
+	// Cluster, Limits and Pools are those of the cloudhook config.
+	Cluster providers.Selector
+	Limits  providers.Limits
+	Pools   []lbmembership.Pool
+
+	// Migration also works out what a new cloud controller manager would change.
+	Migration bool
+	// Grace is how long a state may last that every healthy node passes through.
+	Grace time.Duration
+	// Progress is told what is going on, one call at a time.
+	Progress func(status string)
+}
+
+type examination struct {
+	client  kubernetes.Interface
+	options Options
+	now     time.Time
+
+	cluster
+	cloudView
+	// machineGone holds the Nodes whose machine is known to be gone, with no
+	// other in its place.
+	machineGone map[string]bool
+
+	mu           sync.Mutex
+	observations []observation
+	skipped      []Skipped
+}
+
+// Examine runs every check that it can, and lists the others in
+// [Report.Skipped]. It fails only if Nodes cannot be read or ctx ends.
+func Examine(ctx context.Context, client kubernetes.Interface, options Options) (*Report, error) {
+	options.Grace = cmp.Or(options.Grace, DefaultGrace)
+	e := &examination{client: client, options: options, now: time.Now(), machineGone: map[string]bool{}, skipped: []Skipped{}}
+	ctx = providers.WithGate(ctx, &e.denials)
+
+	// Nodes come first: a cloud read from before a Node existed says nothing of it.
+	if err := e.readNodes(ctx); err != nil {
+		return nil, err
+	}
+	var reads sync.WaitGroup
+	reads.Go(func() { e.readCloud(ctx) })
+	e.readRest(ctx)
+	reads.Wait()
+
+	e.checkProviderIDs()
+	for _, node := range e.nodes {
+		e.checkNode(node)
+	}
+	e.checkUnregistered()
+	e.checkRequests(ctx)
+	e.checkLeftovers()
+	e.checkSpread()
+	report := &Report{Examined: Examined{Nodes: len(e.nodes), Pods: e.podCount, Instances: len(e.instances), Pools: e.checkPools(ctx)}}
+	if options.Migration {
+		report.Migration = e.checkMigration()
+	}
+	e.checkPermissions()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+
+	slices.SortFunc(e.skipped, func(a, b Skipped) int { return cmp.Compare(a.Check, b.Check) })
+	report.Findings, report.Skipped = fold(e.observations), e.skipped
+	return report, nil
+}
+
+// add is the one way in for findings, so that none can hold a control character.
+func (e *examination) add(code string, severity Severity, object, cause, message, fix string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	finding := Finding{Code: code, Severity: severity, Object: Printable(object), Message: Printable(message), Fix: Printable(fix)}
+	e.observations = append(e.observations, observation{finding, cause})
+}
+
+func (e *examination) skip(check, reason string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.skipped = append(e.skipped, Skipped{Check: Printable(check), Reason: Printable(reason)})
+}
+
+func (e *examination) progress(status string) {
+	if e.options.Progress != nil {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.options.Progress(Printable(status))
+	}
+}
+
+func (e *examination) overdue(since time.Time) bool { return e.now.Sub(since) >= e.options.Grace }

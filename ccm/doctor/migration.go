@@ -1,0 +1,180 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+	nodehelpers "k8s.io/cloud-provider/node/helpers"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/nodename"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// Migration is what a move to an external cloud controller manager, or from
+// another to cloudhook's, would do.
+type Migration struct {
+	// Safe is true if every live Node is known to keep its name, its labels'
+	// values and its first internal address.
+	Safe  bool            `json:"safe"`
+	Nodes []NodeMigration `json:"nodes"`
+}
+
+// NodeMigration is what would happen to one Node.
+type NodeMigration struct {
+	Name    string   `json:"name"`
+	Fate    Fate     `json:"fate"`
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// Fate says whether a Node would be deleted.
+type Fate string
+
+// The fates.
+const (
+	Kept    Fate = "kept"
+	Deleted Fate = "deleted" // its instance is gone
+	// DeletedByName is a live Node that cloudhook keeps, but a controller
+	// manager that looks it up by name would delete.
+	DeletedByName Fate = "deletedByName"
+	Unknown       Fate = "unknown"
+)
+
+// Change is a value that would change. From or To is empty where there is none.
+type Change struct {
+	// Field is "name", "providerID", a label's key or an address type.
+	Field string `json:"field"`
+	From  string `json:"from"`
+	To    string `json:"to"`
+}
+
+// inTreeEnd is the first kubelet with no cloud provider built in.
+var inTreeEnd = version.MajorMinor(1, 31)
+
+func (e *examination) checkMigration() *Migration {
+	migration := &Migration{Nodes: []NodeMigration{}}
+	if e.snapshot == nil {
+		e.add(migrationUnchecked, Error, "Cloud/API", "", "Without the cloud, nothing can be said about a migration.", fixAccess)
+		return migration
+	}
+	before := len(e.observations)
+	for _, node := range e.nodes {
+		v := e.verdicts[node.Name]
+		outcome := NodeMigration{Name: Printable(node.Name), Fate: e.fateOf(node, v)}
+		if v.Instance != nil {
+			for _, change := range slices.Concat(e.renaming(node, v.Instance), e.changesTo(node, v.Instance)) {
+				outcome.Changes = append(outcome.Changes, Change{Printable(change.Field), Printable(change.From), Printable(change.To)})
+			}
+		}
+		migration.Nodes = append(migration.Nodes, outcome)
+	}
+	migration.Safe = !slices.ContainsFunc(e.observations[before:], func(o observation) bool { return o.Severity == Error })
+	return migration
+}
+
+func (e *examination) fateOf(node *v1.Node, v verdict.Verdict) Fate {
+	switch {
+	case v.Answer == verdict.Gone && !controller.IsExempt(node):
+		e.add(migrationDeletesNode, Warning, objectOf(node), "gone", "It would be deleted: "+v.Message+".",
+			"To keep it all the same: kubectl annotate "+shellWord("node/"+node.Name)+" "+controller.ExemptAnnotation+"=true")
+		return Deleted
+	case node.Spec.ProviderID == "" && v.Instance != nil && !resolves(node.Name, v.Instance):
+		e.add(migrationDeletesNode, Error, objectOf(node), "name",
+			"A controller manager that looks it up by name would delete it once it is not Ready. cloudhook-ccm would find and keep it.",
+			"Set its provider ID first: "+setProviderID(node, v.Instance))
+		return DeletedByName
+	case v.Answer == verdict.Unknown, v.Reason == verdict.OtherScope:
+		e.add(migrationUnchecked, Error, objectOf(node), "", "cloudhook-ccm would leave it alone, but another controller manager may delete it: "+v.Message+".",
+			"Clear the Node's other findings first.")
+		return Unknown
+	}
+	return Kept
+}
+
+// renaming applies to a kubelet that may have its name from a built-in cloud
+// provider. Without that it takes the OS hostname, which only the node can tell.
+func (e *examination) renaming(node *v1.Node, instance *providers.Instance) []Change {
+	if kubelet, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err == nil && kubelet.AtLeast(inTreeEnd) {
+		return nil
+	}
+	hostname, err := nodename.Normalize(nodename.FirstLabel(instance.Names.Hostname))
+	if err != nil || hostname == node.Name {
+		return nil
+	}
+	e.add(migrationRenamesNode, Error, objectOf(node), "",
+		fmt.Sprintf("Without a built-in cloud provider its kubelet takes the OS hostname, which may be %s, and is then locked out by its own certificate.", hostname),
+		"Pin the name first: install cloudhook on the node, or start the kubelet with "+shellWord("--hostname-override="+node.Name))
+	return []Change{{"name", node.Name, hostname}}
+}
+
+func (e *examination) changesTo(node *v1.Node, instance *providers.Instance) (changes []Change) {
+	var harms []string
+	if node.Spec.ProviderID == "" {
+		changes = append(changes, Change{"providerID", "", instance.ProviderID})
+	}
+	labels := map[string]string{v1.LabelTopologyZone: instance.Zone, v1.LabelTopologyRegion: instance.Region, v1.LabelInstanceTypeStable: instance.Type}
+	for key, value := range instance.Labels {
+		// Upstream sets a provider's own labels only where they are missing.
+		if _, present := node.Labels[key]; !present {
+			labels[key] = value
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if from, to := node.Labels[key], labels[key]; to != "" && to != from {
+			changes = append(changes, Change{key, from, to})
+			if from != "" {
+				harms = append(harms, fmt.Sprintf("label %s would go from %s to %s when it next registers", key, from, to))
+			}
+		}
+	}
+
+	addresses, err := addressesAfter(node, instance)
+	if err != nil {
+		harms, addresses = append(harms, "its --node-ip would be refused, as the cloud does not report that address"), node.Status.Addresses
+	}
+	for _, kind := range []v1.NodeAddressType{v1.NodeInternalIP, v1.NodeExternalIP, v1.NodeInternalDNS, v1.NodeExternalDNS, v1.NodeHostName} {
+		from, to := ofType(node.Status.Addresses, kind), ofType(addresses, kind)
+		if slices.Equal(from, to) || kind == v1.NodeHostName && len(to) == 0 {
+			continue
+		}
+		changes = append(changes, Change{string(kind), strings.Join(from, ","), strings.Join(to, ",")})
+		if kind == v1.NodeInternalIP && len(from) > 0 && (len(to) == 0 || from[0] != to[0]) {
+			harms = append(harms, fmt.Sprintf("%s would no longer be its first internal address", from[0]))
+		}
+	}
+	if len(harms) > 0 {
+		e.add(migrationChangesNode, Error, objectOf(node), "", sentence(strings.Join(harms, "; ")),
+			"Match the cloud config's network and topology settings to the Node, or set the kubelet's --node-ip. Volumes and affinities that name an old label's value need changing too.")
+	}
+	return changes
+}
+
+// addressesAfter returns the addresses that upstream's node controller would set.
+func addressesAfter(node *v1.Node, instance *providers.Instance) ([]v1.NodeAddress, error) {
+	var addresses []v1.NodeAddress
+	for _, address := range instance.Addresses {
+		addresses = append(addresses, v1.NodeAddress{Type: v1.NodeAddressType(address.Type), Address: address.Value})
+	}
+	if len(ofType(addresses, v1.NodeInternalIP))+len(ofType(addresses, v1.NodeExternalIP)) == 0 {
+		return node.Status.Addresses, nil
+	}
+	if provided := node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr]; provided != "" {
+		return nodehelpers.GetNodeAddressesFromNodeIP(provided, addresses)
+	}
+	return addresses, nil
+}
+
+func ofType(addresses []v1.NodeAddress, kind v1.NodeAddressType) (values []string) {
+	for _, address := range addresses {
+		if address.Type == kind {
+			values = append(values, address.Address)
+		}
+	}
+	return values
+}

@@ -1,0 +1,201 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/nodename"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// leaseLife is how long a Lease may go without renewal, as for the node
+// lifecycle controller.
+const leaseLife = 50 * time.Second
+
+func objectOf(node *v1.Node) string { return "Node/" + node.Name }
+
+func systemUUID(node *v1.Node) string { return strings.ToLower(node.Status.NodeInfo.SystemUUID) }
+
+func isUninitialized(node *v1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintExternalCloudProvider })
+}
+
+// lastHeard says when a silent kubelet last reported. A Lease is held against
+// the others rather than our clock, which may be wrong.
+func (e *examination) lastHeard(node *v1.Node) (_ time.Time, silent bool) {
+	ready := controller.ReadyCondition(node)
+	renewed, hasLease := e.heartbeats[node.Name]
+	if !hasLease {
+		return ready.LastTransitionTime.Time, ready.Status == v1.ConditionUnknown
+	}
+	return renewed, ready.Status == v1.ConditionUnknown || e.lastHeartbeat.Sub(renewed) > leaseLife
+}
+
+func (e *examination) isSilent(node *v1.Node) bool {
+	_, silent := e.lastHeard(node)
+	return silent
+}
+
+// checkNode reports the first cause that it finds, and not that cause's effects.
+func (e *examination) checkNode(node *v1.Node) {
+	v := e.verdicts[node.Name]
+	if e.checkAdoption(node, v) || e.checkExistence(node, v) || e.checkSilence(node, v) {
+		return
+	}
+	if isUninitialized(node) && e.overdue(node.CreationTimestamp.Time) {
+		why, fix := e.whyUninitialized(node, v)
+		e.add(nodeUninitialized, Error, objectOf(node), fix,
+			fmt.Sprintf("No cloud controller manager has initialised it in %s, so pods stay away. %s.", e.since(node.CreationTimestamp.Time), why), fix)
+	}
+	if v.Reason == verdict.FoundByID && !knownAs(node.Name, v.Instance) {
+		e.add(nameDrifted, Info, objectOf(node), "",
+			fmt.Sprintf("The cloud now calls its instance %s. The provider ID still finds it, but a kubelet that takes its name afresh would be locked out.", cloudNameOf(v.Instance)),
+			"Keep the registered name: install cloudhook on the node, or start the kubelet with "+shellWord("--hostname-override="+node.Name))
+	}
+}
+
+func (e *examination) checkAdoption(node *v1.Node, v verdict.Verdict) (found bool) {
+	// The controllers wait for proof that the first machine is gone. To name the
+	// cause it is enough that the kubelet runs on another.
+	usurper := v.Successor
+	if usurper == nil && e.snapshot != nil && node.Spec.ProviderID != "" && v.Err == nil && v.Answer != verdict.NotOurs {
+		if machines := e.snapshot.WithSystemUUID(systemUUID(node)); len(machines) == 1 && (v.Instance == nil || v.Instance.ID != machines[0].ID) {
+			usurper = machines[0]
+		}
+	}
+	recorded := verdict.RecordOf(node).SystemUUID
+	changed := v.Answer != verdict.Exists && recorded != "" && systemUUID(node) != "" && recorded != systemUUID(node)
+
+	fix := "Delete the Node, then restart the new machine's kubelet: " + deleteNode(node) + ". With cloudhook-ccm and `cloudhook guard` this happens by itself."
+	var message string
+	switch {
+	case usurper != nil && v.Answer == verdict.Exists:
+		message = fmt.Sprintf("Its kubelet runs on instance %s, but its provider ID names instance %s, which exists too.", usurper.ID, v.Instance.ID)
+		fix = fmt.Sprintf("Stop the kubelet on instance %s, and join that machine under a name and provider ID of its own.", usurper.ID)
+	case usurper != nil:
+		message = fmt.Sprintf("Instance %s has taken over the Node of an earlier machine, with its provider ID and pods. Of the earlier one, %s.", usurper.ID, v.Message)
+	case v.Adopted || changed:
+		message = fmt.Sprintf("Another machine has taken over the Node, with its provider ID and pods. Its system UUID was %s and is now %s.", recorded, systemUUID(node))
+	default:
+		return false
+	}
+	e.add(nodeAdopted, Error, objectOf(node), string(v.Answer), message, fix)
+	return true
+}
+
+func (e *examination) checkExistence(node *v1.Node, v verdict.Verdict) (found bool) {
+	byID := node.Spec.ProviderID != ""
+	unproven := byID && (v.Reason == verdict.TooYoung || v.Reason == verdict.NoWitness || v.Reason == verdict.KubeletActive)
+	if v.Answer != verdict.Gone && v.Reason != verdict.OtherScope && !unproven {
+		return false
+	}
+	waiting := ""
+	if namesakes := e.snapshot.Named(node.Name); len(namesakes) > 0 {
+		waiting = fmt.Sprintf(" Instance %s has the same name, and cannot join while this Node holds it.", namesakes[0].ID)
+	}
+	switch {
+	case v.Answer == verdict.Gone:
+		e.machineGone[node.Name] = v.MayForce()
+		fix := "Delete the Node: " + deleteNode(node)
+		if v.MayForce() && len(e.residents[node.Name])+len(e.attachments[node.Name]) > 0 {
+			fix = "Remove its pods first and the Node last: " + forcePodsOff(node.Name) + " && " + deleteNode(node)
+		}
+		if !controller.IsExempt(node) {
+			fix += ". With cloudhook-ccm this happens by itself."
+		}
+		e.add(instanceGone, Error, objectOf(node), string(v.Reason), "The Node has outlived its machine: "+v.Message+"."+waiting, fix)
+	case v.Reason == verdict.OtherScope, v.Reason == verdict.NoWitness && waiting == "":
+		e.add(instancesNotVisible, Error, objectOf(node), string(v.Reason), "Its instance cannot be seen: "+v.Message+".", fixAccess)
+	case e.overdue(node.CreationTimestamp.Time):
+		e.add(instanceNotFound, Error, objectOf(node), string(v.Reason), "Its provider ID leads nowhere: "+v.Message+"."+waiting,
+			"If the machine is gone or the ID is wrong, "+registerAgain(node))
+	}
+	return true
+}
+
+func (e *examination) checkSilence(node *v1.Node, v verdict.Verdict) (found bool) {
+	heard, silent := e.lastHeard(node)
+	if !silent || !e.overdue(heard) {
+		return false
+	}
+	keepName := "install cloudhook on the node, or start the kubelet with " + shellWord("--hostname-override="+node.Name)
+	switch alias := e.aliasOf(node, v.Instance, heard); {
+	case v.Instance != nil && v.Instance.State != providers.Running:
+		e.add(instanceStopped, Info, objectOf(node), "", fmt.Sprintf("The Node is down because its instance %s is not running (%s).", v.Instance.ID, v.Instance.State),
+			"Start the instance. If it is not coming back, delete it.")
+	case alias != "":
+		e.add(kubeletNameMismatch, Error, objectOf(node), "",
+			fmt.Sprintf("Its kubelet now calls itself %s, but has the certificate of this Node, so the API server refuses it. The Node has been silent for %s, and Events have come under the other name since.", alias, e.since(heard)),
+			"Give it its name back: "+keepName)
+	default:
+		severity, state := Warning, ""
+		if v.Instance != nil {
+			severity, state = Error, fmt.Sprintf(", although its instance %s is running", v.Instance.ID)
+		}
+		e.add(kubeletSilent, severity, objectOf(node), "", fmt.Sprintf("Its kubelet has been silent for %s%s.", e.since(heard), state),
+			"Run `journalctl -u kubelet` on the node. If it is forbidden to act under another name, "+keepName)
+	}
+	return true
+}
+
+// aliasOf returns another of the machine's names that has no Node, and under
+// which a kubelet has spoken since this Node's fell silent.
+func (e *examination) aliasOf(node *v1.Node, instance *providers.Instance, heard time.Time) string {
+	var names []string
+	if instance != nil {
+		names = instance.Names.All()
+	}
+	for name, spoke := range e.kubeletEvents {
+		related := nodename.FirstLabel(name) == nodename.FirstLabel(node.Name) || slices.Contains(names, name)
+		if related && e.nodeByName[name] == nil && !spoke.Before(heard.Truncate(time.Second)) {
+			return name
+		}
+	}
+	return ""
+}
+
+func (e *examination) whyUninitialized(node *v1.Node, v verdict.Verdict) (why, fix string) {
+	leading := slices.IndexFunc(e.managerLeases, func(lease *coordinationv1.Lease) bool { return e.now.Sub(lease.Spec.RenewTime.Time) < leaseLife })
+	if v.Instance != nil {
+		if _, err := addressesAfter(node, v.Instance); err != nil {
+			return fmt.Sprintf("The kubelet's --node-ip %s is not an address of instance %s", node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr], v.Instance.ID),
+				"Correct or drop the kubelet's --node-ip, and restart it."
+		}
+	}
+	switch {
+	case e.managerLeases != nil && leading < 0:
+		return "None holds a Lease", "Run one, such as cloudhook-ccm. Its pod must tolerate the taint " + cloudproviderapi.TaintExternalCloudProvider + "."
+	case v.Answer == verdict.NotOurs, v.Answer == verdict.Unknown && v.Reason != verdict.CloudError:
+		return "It cannot find the instance: " + v.Message, "Give the kubelet the right provider ID, or start it without --cloud-provider=external if the machine is not in this cloud."
+	case leading >= 0:
+		lease := e.managerLeases[leading]
+		return fmt.Sprintf("One holds the Lease %s/%s", lease.Namespace, lease.Name), "Search its log for the Node's name."
+	}
+	return "Whether one runs is not known", "Check that one runs, and search its log for the Node's name."
+}
+
+// cloudNameOf is the name that upstream's controllers look an instance up by.
+func cloudNameOf(instance *providers.Instance) string {
+	name, _ := instance.Names.Choose(nodename.Auto)
+	return cmp.Or(name, instance.ID)
+}
+
+// resolves reports whether a plain lookup by name finds the instance.
+func resolves(name string, instance *providers.Instance) bool {
+	return name == cloudNameOf(instance) || nodename.FirstLabel(name) == instance.ID
+}
+
+// knownAs allows for a domain from DHCP, which the cloud's API does not show.
+func knownAs(name string, instance *providers.Instance) bool {
+	names := instance.Names.All()
+	return slices.Contains(names, name) || slices.Contains(names, nodename.FirstLabel(name))
+}

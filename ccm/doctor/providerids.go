@@ -1,0 +1,106 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// usualProviderID is the form that all clouds share.
+var usualProviderID = regexp.MustCompile(`^[a-zA-Z][\w.+-]*://[[:graph:]]*[[:alnum:]][[:graph:]]*$`)
+
+func (e *examination) checkProviderIDs() {
+	// On bare metal no Node has one, and none needs it.
+	expected := e.options.Cloud != nil || slices.ContainsFunc(e.nodes, func(node *v1.Node) bool { return node.Spec.ProviderID != "" })
+	holders := map[string][]*v1.Node{}
+	for _, node := range e.nodes {
+		id := node.Spec.ProviderID
+		switch key, severity, err := e.parseProviderID(id); {
+		case e.verdicts[node.Name].Reason == verdict.Unmanaged:
+		case id == "":
+			if expected || isUninitialized(node) {
+				e.checkMissingID(node)
+			}
+		case err != nil:
+			e.add(providerIDMalformed, severity, objectOf(node), "", fmt.Sprintf("No controller can find its instance: %v.", err),
+				"Correct the kubelet's --provider-id, or let `cloudhook boot` set it. The field cannot be edited, so then "+registerAgain(node))
+		default:
+			holders[key] = append(holders[key], node)
+		}
+	}
+	for _, nodes := range holders {
+		if len(nodes) > 1 {
+			e.reportDuplicate(nodes)
+		}
+	}
+}
+
+func (e *examination) parseProviderID(id string) (key string, _ Severity, _ error) {
+	if cloud := e.options.Cloud; cloud != nil {
+		if key, err := cloud.ParseProviderID(id); !errors.Is(err, providers.ErrForeign) {
+			return key, Error, err
+		}
+	}
+	if !usualProviderID.MatchString(id) {
+		return "", Warning, fmt.Errorf("provider ID %q is not of the form cloud://instance", id)
+	}
+	return id, Warning, nil
+}
+
+func (e *examination) checkMissingID(node *v1.Node) {
+	v := e.verdicts[node.Name]
+	switch {
+	case !e.overdue(node.CreationTimestamp.Time), v.Answer == verdict.Gone:
+	case v.Instance != nil && !resolves(node.Name, v.Instance):
+		e.add(nameNotResolvable, Error, objectOf(node), "other name",
+			fmt.Sprintf("The Node has no provider ID, and the cloud knows its instance %s as %s. A controller manager that looks it up by name finds nothing, and deletes the Node.",
+				v.Instance.ID, cloudNameOf(v.Instance)),
+			"Give it its provider ID, as `cloudhook boot` does for new nodes: "+setProviderID(node, v.Instance))
+	case v.Answer == verdict.Unknown && v.Err == nil:
+		e.add(nameNotResolvable, Error, objectOf(node), "no match", "The Node has no provider ID, and "+v.Message+".",
+			"Run `cloudhook identity` on the node, and set the provider ID that it prints: "+setProviderID(node, nil))
+	default:
+		e.add(providerIDMissing, Warning, objectOf(node), "", "The Node has no provider ID, so only its name ties it to an instance.",
+			"Set it, and install cloudhook in the node image for new nodes: "+setProviderID(node, v.Instance))
+	}
+}
+
+func (e *examination) reportDuplicate(nodes []*v1.Node) {
+	// The likeliest leftover is a silent one, else the oldest.
+	slices.SortStableFunc(nodes, func(a, b *v1.Node) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	silent := slices.IndexFunc(nodes, e.isSilent)
+	stale := nodes[max(silent, 0)]
+	var others []string
+	for _, node := range nodes {
+		if node != stale {
+			others = append(others, node.Name)
+		}
+	}
+	message := fmt.Sprintf("Its provider ID %s is also that of %s.", stale.Spec.ProviderID, someOf(others))
+	fix := "Several kubelets were given one --provider-id, as from a cloned disk. Correct each, then " + registerAgain(stale)
+	if silent >= 0 {
+		message += " Its kubelet is silent, so the machine has probably registered again under another name."
+		fix = "Delete the Node that is left over: " + deleteNode(stale)
+	}
+	e.add(providerIDDuplicate, Error, objectOf(stale), fmt.Sprint(silent >= 0), message, fix)
+}
+
+func deleteNode(node *v1.Node) string { return "kubectl delete " + shellWord("node/"+node.Name) }
+
+func registerAgain(node *v1.Node) string {
+	return "delete the Node and restart its kubelet: " + deleteNode(node)
+}
+
+func setProviderID(node *v1.Node, instance *providers.Instance) string {
+	id := "PROVIDER_ID"
+	if instance != nil {
+		id = instance.ProviderID
+	}
+	return fmt.Sprintf("kubectl patch %s -p %s", shellWord("node/"+node.Name), shellWord(fmt.Sprintf(`{"spec":{"providerID":%q}}`, id)))
+}

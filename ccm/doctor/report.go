@@ -1,0 +1,144 @@
+package doctor
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"   // something is broken now
+	Warning Severity = "warning" // something is fragile
+	Info    Severity = "info"    // harmless as things are
+)
+
+var severities = []Severity{Error, Warning, Info}
+
+// Finding is one thing that is wrong. Its text holds no control characters.
+type Finding struct {
+	// Code is stable, and listed in docs/doctor.md.
+	Code     string   `json:"code"`
+	Severity Severity `json:"severity"`
+	// Object is Kind/name or Kind/namespace/name.
+	Object string `json:"object"`
+	// Message gives the evidence, and Fix the command or change that helps.
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+	// Alike holds the other findings that were folded into this one.
+	Alike []Finding `json:"alike,omitempty"`
+}
+
+// Skipped is a check that could not be made.
+type Skipped struct {
+	Check  string `json:"check"`
+	Reason string `json:"reason"`
+}
+
+// Examined counts what was read.
+type Examined struct {
+	Nodes     int `json:"nodes"`
+	Pods      int `json:"pods"`
+	Instances int `json:"instances"`
+	Pools     int `json:"pools"`
+}
+
+// Report is the outcome of [Examine].
+type Report struct {
+	// Findings come worst first.
+	Findings  []Finding  `json:"findings"`
+	Skipped   []Skipped  `json:"skipped"`
+	Examined  Examined   `json:"examined"`
+	Migration *Migration `json:"migration,omitempty"`
+}
+
+// HasErrors reports whether a finding has the severity [Error].
+func (r *Report) HasErrors() bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity == Error })
+}
+
+// The codes. Within a severity, findings are listed in this order: causes
+// before their effects.
+const (
+	cloudUnreachable      = "CloudUnreachable"
+	permissionMissing     = "PermissionMissing"
+	instancesNotVisible   = "InstancesNotVisible"
+	poolUnreadable        = "PoolUnreadable"
+	snatPortsShort        = "SNATPortsShort"
+	outboundMemberMissing = "OutboundMemberMissing"
+	nodeAdopted           = "NodeAdopted"
+	instanceGone          = "InstanceGone"
+	kubeletNameMismatch   = "KubeletNameMismatch"
+	nameNotResolvable     = "NameNotResolvable"
+	providerIDMalformed   = "ProviderIDMalformed"
+	providerIDDuplicate   = "ProviderIDDuplicate"
+	providerIDMissing     = "ProviderIDMissing"
+	instanceNotFound      = "InstanceNotFound"
+	nodeUninitialized     = "NodeUninitialized"
+	kubeletSilent         = "KubeletSilent"
+	requestForOtherNode   = "RequestForOtherNode"
+	requestPending        = "RequestPending"
+	instanceNotRegistered = "InstanceNotRegistered"
+	podsLeftBehind        = "PodsLeftBehind"
+	volumesLeftAttached   = "VolumesLeftAttached"
+	inboundMemberMissing  = "InboundMemberMissing"
+	poolFull              = "PoolFull"
+	healthProbeMissing    = "HealthProbeMissing"
+	poolMisconfigured     = "PoolMisconfigured"
+	replicasOnOneNode     = "ReplicasOnOneNode"
+	replicasInOneZone     = "ReplicasInOneZone"
+	nameDrifted           = "NameDrifted"
+	instanceStopped       = "InstanceStopped"
+	migrationUnchecked    = "MigrationUnchecked"
+	migrationDeletesNode  = "MigrationDeletesNode"
+	migrationRenamesNode  = "MigrationRenamesNode"
+	migrationChangesNode  = "MigrationChangesNode"
+)
+
+var codes = []string{
+	cloudUnreachable, permissionMissing, instancesNotVisible, poolUnreadable, snatPortsShort, outboundMemberMissing,
+	nodeAdopted, instanceGone, kubeletNameMismatch, nameNotResolvable,
+	providerIDMalformed, providerIDDuplicate, providerIDMissing, instanceNotFound, nodeUninitialized, kubeletSilent,
+	requestForOtherNode, requestPending, instanceNotRegistered, podsLeftBehind, volumesLeftAttached,
+	inboundMemberMissing, poolFull, healthProbeMissing, poolMisconfigured, replicasOnOneNode, replicasInOneZone, nameDrifted, instanceStopped,
+	migrationUnchecked, migrationDeletesNode, migrationRenamesNode, migrationChangesNode,
+}
+
+// mostUnfolded is the number of like findings that are still shown one by one.
+const mostUnfolded = 3
+
+// observation is a finding with its cause, which tells apart findings of one
+// code that should not be folded together.
+type observation struct {
+	Finding
+	cause string
+}
+
+func compareKinds(a, b observation) int {
+	return cmp.Or(
+		slices.Index(severities, a.Severity)-slices.Index(severities, b.Severity),
+		slices.Index(codes, a.Code)-slices.Index(codes, b.Code),
+		cmp.Compare(a.cause, b.cause))
+}
+
+func fold(observations []observation) []Finding {
+	slices.SortStableFunc(observations, func(a, b observation) int { return cmp.Or(compareKinds(a, b), cmp.Compare(a.Object, b.Object)) })
+	findings := []Finding{}
+	for len(observations) > 0 {
+		var alike []Finding
+		for _, next := range observations {
+			if compareKinds(observations[0], next) != 0 {
+				break
+			}
+			alike = append(alike, next.Finding)
+		}
+		observations = observations[len(alike):]
+		if len(alike) > mostUnfolded {
+			alike[0].Alike, alike = alike[1:], alike[:1]
+		}
+		findings = append(findings, alike...)
+	}
+	return findings
+}

@@ -1,0 +1,193 @@
+package doctor
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"unicode/utf8"
+)
+
+// Style says how a report is written as text.
+type Style struct {
+	Color bool
+	// Width is the column at which evidence is wrapped; zero means 100. A fix is
+	// never wrapped, so that its command can be copied.
+	Width int
+	// Compact gives only the findings, each as the first sentence of its
+	// evidence and of its fix.
+	Compact bool
+}
+
+const (
+	severityColumn = len("SEVERITY  ")
+	bold           = "1"
+)
+
+var severityColors = map[Severity]string{Error: "31", Warning: "33", Info: "36"}
+
+type page struct {
+	strings.Builder
+	Style
+}
+
+// WriteText writes the report for people to read.
+func (r *Report) WriteText(w io.Writer, style Style) error {
+	p := &page{Style: style}
+	if p.Width <= 0 {
+		p.Width = 100
+	}
+	if style.Compact {
+		p.briefFindings(r.Findings)
+	} else {
+		p.findings(r.Findings)
+		p.migration(r.Migration)
+		p.skipped(r.Skipped)
+		p.summary(r)
+	}
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+func (p *page) paint(color, text string) string {
+	if !p.Color {
+		return text
+	}
+	return "\x1b[" + color + "m" + text + "\x1b[0m"
+}
+
+// paragraph wraps text, indenting the first line by first and the others by rest.
+func (p *page) paragraph(first, rest int, text string) {
+	line, words := strings.Repeat(" ", first), 0
+	for word := range strings.FieldsSeq(text) {
+		if words > 0 && utf8.RuneCountInString(line+" "+word) > p.Width {
+			fmt.Fprintln(p, line)
+			line, words = strings.Repeat(" ", rest), 0
+		}
+		if words++; words > 1 {
+			line += " "
+		}
+		line += word
+	}
+	fmt.Fprintln(p, line)
+}
+
+func subject(f Finding) string {
+	if len(f.Alike) == 0 {
+		return f.Object
+	}
+	return fmt.Sprintf("%s and %d more", f.Object, len(f.Alike))
+}
+
+func (p *page) findings(findings []Finding) {
+	if len(findings) == 0 {
+		return
+	}
+	codeColumn := len("CODE")
+	for _, f := range findings {
+		codeColumn = max(codeColumn, len(f.Code))
+	}
+	fmt.Fprintf(p, "%-*s%-*s  OBJECT\n", severityColumn, "SEVERITY", codeColumn, "CODE")
+	for _, f := range findings {
+		fmt.Fprintf(p, "%s%s  %s\n", p.paint(severityColors[f.Severity], fmt.Sprintf("%-*s", severityColumn, f.Severity)),
+			p.paint(bold, fmt.Sprintf("%-*s", codeColumn, f.Code)), subject(f))
+		p.paragraph(severityColumn, severityColumn, f.Message)
+		if len(f.Alike) > 0 {
+			var objects []string
+			for _, other := range f.Alike {
+				objects = append(objects, other.Object)
+			}
+			p.paragraph(severityColumn, severityColumn, "Likewise "+someOf(objects)+"; -o json lists each.")
+		}
+		fmt.Fprintf(p, "%*s%s %s\n\n", severityColumn, "", p.paint(bold, "Fix:"), f.Fix)
+	}
+}
+
+func (p *page) briefFindings(findings []Finding) {
+	if len(findings) == 0 {
+		fmt.Fprintln(p, "No findings.")
+	}
+	for _, f := range findings {
+		fmt.Fprintln(p, p.paint(severityColors[f.Severity], string(f.Severity)), p.paint(bold, f.Code), subject(f))
+		p.paragraph(2, 2, firstSentence(f.Message))
+		p.paragraph(2, 7, "Fix: "+firstSentence(f.Fix))
+	}
+}
+
+func firstSentence(text string) string {
+	if first, _, more := strings.Cut(text, ". "); more {
+		return first + "."
+	}
+	return text
+}
+
+func (p *page) migration(m *Migration) {
+	if m == nil {
+		return
+	}
+	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
+	unchanged := 0
+	fmt.Fprintln(table, "NODE\tWHAT\tNOW\tAFTER")
+	for _, node := range m.Nodes {
+		if node.Fate != Kept {
+			fmt.Fprintf(table, "%s\tNode\tregistered\t%s\n", node.Name, fateWords[node.Fate])
+		} else if len(node.Changes) == 0 {
+			unchanged++
+		}
+		for _, change := range node.Changes {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", node.Name, change.Field, orNone(change.From), orNone(change.To))
+		}
+	}
+	if unchanged < len(m.Nodes) {
+		_ = table.Flush() // into memory
+		fmt.Fprintln(p)
+	}
+	answer := p.paint(severityColors[Error], "not safe")
+	if m.Safe {
+		answer = p.paint(bold, "safe")
+	}
+	fmt.Fprintf(p, "Migration is %s: %d of %s would stay as they are.\n\n", answer, unchanged, counted(len(m.Nodes), "Node"))
+}
+
+var fateWords = map[Fate]string{
+	Deleted:       "deleted",
+	DeletedByName: "deleted by a lookup by name; kept by cloudhook",
+	Unknown:       "unknown",
+}
+
+func orNone(value string) string {
+	if value == "" {
+		return "<none>"
+	}
+	return value
+}
+
+func (p *page) skipped(skipped []Skipped) {
+	if len(skipped) == 0 {
+		return
+	}
+	fmt.Fprintln(p, "Not checked:")
+	for _, s := range skipped {
+		p.paragraph(2, 4, s.Check+": "+s.Reason)
+	}
+	fmt.Fprintln(p)
+}
+
+func (p *page) summary(r *Report) {
+	counts := map[Severity]int{}
+	for _, f := range r.Findings {
+		counts[f.Severity] += 1 + len(f.Alike)
+	}
+	var tally []string
+	for _, severity := range severities {
+		if counts[severity] > 0 {
+			tally = append(tally, counted(counts[severity], map[Severity]string{Error: "error", Warning: "warning", Info: "note"}[severity]))
+		}
+	}
+	if len(tally) == 0 {
+		tally = []string{"No findings"}
+	}
+	seen := r.Examined
+	fmt.Fprintf(p, "%s. Examined %s, %s, %s and %s.\n", strings.Join(tally, ", "),
+		counted(seen.Nodes, "Node"), counted(seen.Pods, "pod"), counted(seen.Instances, "instance"), counted(seen.Pools, "pool"))
+}
