@@ -1,0 +1,141 @@
+// Package azureapi reads Azure virtual machines and changes load-balancer
+// backend pools through Azure Resource Manager (ARM).
+//
+// Requests go through the SDK's ARM pipeline and not its generated clients,
+// whose pagers cannot repeat a failed page and whose models would drop unknown
+// properties from a resource that is read and written back.
+package azureapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/azure"
+)
+
+// Cloud is one Azure subscription. It implements [providers.Cloud],
+// [providers.Locator], [providers.Pools] and [providers.OutboundPoolFinder].
+type Cloud struct {
+	settings Settings
+	// resources reaches machines and their interfaces; balancers, load balancers.
+	resources, balancers client
+
+	groups    *groupSet
+	locator   *locator
+	frontends frontendCache
+	writing   resourceLocks
+}
+
+// Settings say where the cluster lives. The first two are required.
+type Settings struct {
+	SubscriptionID, ResourceGroup string
+	// Location is the cluster's region.
+	Location string
+	// OtherResourceGroups also hold machines of the cluster.
+	OtherResourceGroups []string
+
+	// NetworkSubscriptionID and LoadBalancerResourceGroup say where the load
+	// balancers are, if not beside the machines. LoadBalancerName names one there
+	// that is the cluster's even while it has no members.
+	NetworkSubscriptionID, LoadBalancerResourceGroup, LoadBalancerName string
+	// AddressPools makes an empty inbound pool take addresses, not interfaces.
+	AddressPools bool
+	// AzureStack selects the older API versions of Azure Stack Hub.
+	AzureStack bool
+}
+
+// Clients are a fork's own SDK clients, from [arm.NewClient]. Their retry
+// options are overridden, since [providers.Do] retries.
+type Clients struct {
+	Resources *arm.Client
+	// LoadBalancers is needed only where those belong to another tenant.
+	LoadBalancers *arm.Client
+}
+
+// New reads the azure.json that cloud-provider-azure takes. It makes no call:
+// the first request logs in, and each later login reads the credentials again.
+func New(_ context.Context, options providers.Options) (*Cloud, error) {
+	config, err := loadConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	clients, err := newClients(config, options)
+	if err != nil {
+		return nil, fmt.Errorf("make the Azure client: %w", err)
+	}
+	return NewFromClients(clients, config.settings(options.Cluster))
+}
+
+// NewFromClients returns a Cloud that sends its requests through clients.
+func NewFromClients(clients Clients, settings Settings) (*Cloud, error) {
+	if clients.Resources == nil {
+		return nil, errors.New("azureapi: Clients.Resources is nil; make one with arm.NewClient")
+	}
+	if err := settings.validate(); err != nil {
+		return nil, err
+	}
+	settings.NetworkSubscriptionID = cmp.Or(settings.NetworkSubscriptionID, settings.SubscriptionID)
+	settings.LoadBalancerResourceGroup = cmp.Or(settings.LoadBalancerResourceGroup, settings.ResourceGroup)
+	pace := newPacing()
+	return &Cloud{
+		settings:  settings,
+		resources: client{clients.Resources, settings.AzureStack, pace},
+		balancers: client{cmp.Or(clients.LoadBalancers, clients.Resources), settings.AzureStack, pace},
+		groups:    newGroupSet(settings),
+		locator:   newLocator(),
+	}, nil
+}
+
+func (s Settings) validate() error {
+	var problems []error
+	check := func(what, value string) {
+		if !isSegment(value) {
+			problems = append(problems, fmt.Errorf("%s %.100q is not valid: give the bare name or ID, not a path", what, value))
+		}
+	}
+	check("subscription", s.SubscriptionID)
+	check("resource group", s.ResourceGroup)
+	if s.NetworkSubscriptionID != "" {
+		check("network subscription", s.NetworkSubscriptionID)
+	}
+	if s.LoadBalancerResourceGroup != "" {
+		check("load balancer resource group", s.LoadBalancerResourceGroup)
+	}
+	for _, group := range s.OtherResourceGroups {
+		check("resource group", group)
+	}
+	return errors.Join(problems...)
+}
+
+// Traits implements [providers.Cloud].
+func (c *Cloud) Traits() providers.Traits {
+	return providers.Traits{
+		Name:            azure.Name,
+		Cluster:         providers.Selector{ResourceGroups: []string{c.settings.ResourceGroup}},
+		UnmanagedLabels: map[string]string{"kubernetes.azure.com/managed": "false"},
+		Limits:          overallLimits,
+	}
+}
+
+// Scope implements [providers.Cloud]. Every request names the subscription, so
+// other credentials are refused and cannot change what is in scope.
+func (c *Cloud) Scope(context.Context) (string, error) {
+	return strings.ToLower(c.settings.SubscriptionID) + "/" + regionName(c.settings.Location), nil
+}
+
+// ParseProviderID implements [providers.Cloud].
+func (c *Cloud) ParseProviderID(providerID string) (string, error) {
+	id, err := parseProviderID(providerID, c.settings.SubscriptionID)
+	return id.key(), err
+}
+
+// regionName turns a display name such as "East US" into "eastus".
+func regionName(location string) string {
+	return strings.ToLower(strings.ReplaceAll(location, " ", ""))
+}

@@ -1,0 +1,215 @@
+package azureapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	portsPerAddress = 64_000
+	frontendLife    = 10 * time.Minute
+)
+
+type loadBalancer struct {
+	ID         string `json:"id"`
+	Name       string `json:"name"`
+	Location   string `json:"location"`
+	Properties struct {
+		Frontends     []frontend    `json:"frontendIPConfigurations"`
+		Pools         []backendPool `json:"backendAddressPools"`
+		InboundRules  []rule        `json:"loadBalancingRules"`
+		OutboundRules []rule        `json:"outboundRules"`
+	} `json:"properties"`
+}
+
+type frontend struct {
+	ID         string `json:"id"`
+	Properties struct {
+		Version  string    `json:"privateIPAddressVersion"`
+		PublicIP reference `json:"publicIPAddress"`
+		Prefix   reference `json:"publicIPPrefix"`
+	} `json:"properties"`
+}
+
+func (f frontend) isPublic() bool {
+	return f.Properties.PublicIP.ID != "" || f.Properties.Prefix.ID != ""
+}
+
+type backendPool struct {
+	ID         string `json:"id"`
+	Name       string `json:"name"`
+	Properties struct {
+		Network        reference   `json:"virtualNetwork"`
+		Configurations []reference `json:"backendIPConfigurations"`
+		// Addresses also mirrors Configurations, in entries that have no address.
+		Addresses []struct {
+			Properties struct {
+				Address string `json:"ipAddress"`
+			} `json:"properties"`
+		} `json:"loadBalancerBackendAddresses"`
+	} `json:"properties"`
+}
+
+// rule is a load-balancing or an outbound rule.
+type rule struct {
+	Name       string `json:"name"`
+	Properties struct {
+		Pool        reference   `json:"backendAddressPool"`
+		Pools       []reference `json:"backendAddressPools"`
+		Frontend    reference   `json:"frontendIPConfiguration"`
+		Frontends   []reference `json:"frontendIPConfigurations"`
+		Probe       reference   `json:"probe"`
+		DisableSNAT bool        `json:"disableOutboundSnat"`
+		Ports       int         `json:"allocatedOutboundPorts"`
+	} `json:"properties"`
+}
+
+func refersTo(references []reference, id string) bool {
+	return slices.ContainsFunc(references, func(r reference) bool { return strings.EqualFold(r.ID, id) })
+}
+
+func rulesFor(pool *backendPool, rules []rule) []rule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r rule) bool {
+		return !strings.EqualFold(r.Properties.Pool.ID, pool.ID) && !refersTo(r.Properties.Pools, pool.ID)
+	})
+}
+
+func (b *loadBalancer) frontendsOf(r rule) []frontend {
+	return slices.DeleteFunc(slices.Clone(b.Properties.Frontends), func(f frontend) bool {
+		return !strings.EqualFold(r.Properties.Frontend.ID, f.ID) && !refersTo(r.Properties.Frontends, f.ID)
+	})
+}
+
+// hasSNATRule reports whether a rule gives the pool's interfaces a way out. A
+// public load-balancing rule does so unless it is told not to.
+func (b *loadBalancer) hasSNATRule(pool *backendPool) bool {
+	return len(rulesFor(pool, b.Properties.OutboundRules)) > 0 ||
+		slices.ContainsFunc(rulesFor(pool, b.Properties.InboundRules), func(r rule) bool {
+			return !r.Properties.DisableSNAT && slices.ContainsFunc(b.frontendsOf(r), frontend.isPublic)
+		})
+}
+
+// holdsAddresses tells an IP-based pool from a NIC-based one. Azure has no flag
+// for it: an empty pool becomes whatever its first member is.
+func (c *Cloud) holdsAddresses(b *loadBalancer, pool *backendPool) bool {
+	for _, entry := range pool.Properties.Addresses {
+		if entry.Properties.Address != "" {
+			return true
+		}
+	}
+	if len(pool.Properties.Configurations) > 0 {
+		return false
+	}
+	return pool.Properties.Network.ID != "" || c.settings.AddressPools && len(rulesFor(pool, b.Properties.OutboundRules)) == 0
+}
+
+// OutboundPools implements [providers.OutboundPoolFinder]. Where the balancers
+// have a resource group of their own, which other clusters may share, it takes
+// only the configured balancer and pools that hold a machine of ours.
+func (c *Cloud) OutboundPools(ctx context.Context) ([]string, error) {
+	s := c.settings
+	group := groupPath(s.NetworkSubscriptionID, s.LoadBalancerResourceGroup)
+	ownGroup := strings.EqualFold(group, groupPath(s.SubscriptionID, s.ResourceGroup))
+	groups := c.groups.all()
+	isOurs := func(member reference) bool {
+		id := parseResourceID(member.ID)
+		return id != nil && strings.EqualFold(id.subscription(), s.SubscriptionID) && slices.Contains(groups, id.group())
+	}
+	var ids []string
+	err := list(ctx, c.balancers, loadBalancerType, loadBalancerType.in(group), "", func(b *loadBalancer) {
+		for _, pool := range b.Properties.Pools {
+			ours := ownGroup || strings.EqualFold(b.Name, s.LoadBalancerName) || slices.ContainsFunc(pool.Properties.Configurations, isOurs)
+			if ours && b.hasSNATRule(&pool) && !c.holdsAddresses(b, &pool) {
+				ids = append(ids, pool.ID)
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
+}
+
+// frontendFacts are what a balancer does not say about its own public frontends.
+type frontendFacts struct {
+	family    family
+	addresses int
+	read      time.Time
+}
+
+// frontendCache holds frontendFacts by ID. They change only if the address or
+// prefix is made anew.
+type frontendCache struct{ byID sync.Map }
+
+func (c *Cloud) describeFrontend(ctx context.Context, f frontend) (frontendFacts, error) {
+	if !f.isPublic() {
+		return frontendFacts{family: familyOf(f.Properties.Version), addresses: 1}, nil
+	}
+	kind, id := publicIPType, parseResourceID(f.Properties.PublicIP.ID)
+	if id == nil {
+		kind, id = publicIPPrefixType, parseResourceID(f.Properties.Prefix.ID)
+	}
+	cached, _ := c.frontends.byID.Load(id.key())
+	facts, known := cached.(frontendFacts)
+	if known && time.Since(facts.read) < frontendLife {
+		return facts, nil
+	}
+	public, err := get[publicIP](ctx, c.balancers, kind, id.String(), "")
+	if err != nil {
+		if known {
+			return facts, nil
+		}
+		return facts, notAbsence(err)
+	}
+	facts = frontendFacts{family: familyOf(public.Properties.Version), addresses: 1, read: time.Now()}
+	if hostBits := [...]int{32, 128}[facts.family] - public.Properties.PrefixLength; kind == publicIPPrefixType && 0 <= hostBits && hostBits <= 16 {
+		facts.addresses = 1 << hostBits
+	}
+	c.frontends.byID.Store(id.key(), facts)
+	return facts, nil
+}
+
+// readRules returns what the balancer's rules mean for a pool, and the address
+// families that its members must have.
+func (c *Cloud) readRules(ctx context.Context, b *loadBalancer, pool *backendPool) (facts providers.PoolFacts, families []family, _ error) {
+	inbound := rulesFor(pool, b.Properties.InboundRules)
+	facts.HasHealthProbe = !slices.ContainsFunc(inbound, func(r rule) bool { return r.Properties.Probe.ID == "" })
+	for _, r := range slices.Concat(inbound, rulesFor(pool, b.Properties.OutboundRules)) {
+		addresses, counted := 0, true
+		for _, f := range b.frontendsOf(r) {
+			about, err := c.describeFrontend(ctx, f)
+			if errors.Is(err, providers.ErrDenied) {
+				counted = false
+				facts.Warnings = append(facts.Warnings, fmt.Sprintf("SNAT capacity is not checked, and the IP version is taken from the pool's name; grant %v", err))
+				continue
+			} else if err != nil {
+				return facts, nil, err
+			}
+			addresses, families = addresses+about.addresses, append(families, about.family)
+		}
+		// With no fixed number of ports, Azure shares them out by the pool's size.
+		if ports := r.Properties.Ports; ports > 0 && counted && addresses > 0 {
+			if capacity := addresses * portsPerAddress / ports; facts.Capacity == 0 || capacity < facts.Capacity {
+				facts.Capacity = capacity
+				facts.CapacityHint = fmt.Sprintf("outbound rule %s gives each member %d of %d SNAT ports; lower allocatedOutboundPorts or add a frontend IP address",
+					printable(r.Name), ports, addresses*portsPerAddress)
+			}
+		}
+	}
+	if len(families) == 0 {
+		families = []family{ipv4}
+		if strings.HasSuffix(strings.ToLower(pool.Name), "-ipv6") { // as upstream names them
+			families = []family{ipv6}
+		}
+	}
+	slices.Sort(families)
+	facts.Warnings = slices.Compact(facts.Warnings)
+	return facts, slices.Compact(families), nil
+}

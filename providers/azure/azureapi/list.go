@@ -1,0 +1,198 @@
+package azureapi
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const parallelLists = 8
+
+// collection is something to list: a type in a resource group or in a scale set.
+type collection struct {
+	kind  resourceType
+	path  string
+	group string
+}
+
+// List implements [providers.Cloud]. It covers the configured resource groups
+// and those in which Get has found a machine.
+func (c *Cloud) List(ctx context.Context) ([]*providers.Instance, error) {
+	sets, err := c.listScaleSets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	machines, err := c.listMachines(ctx, slices.Concat(c.inGroups(vmType), uniformInstances(sets)))
+	if err != nil {
+		return nil, err
+	}
+	// These come second, so that they know every machine in the list.
+	parts, partsCtx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return c.addInstanceViews(partsCtx, machines) })
+	parts.Go(func() error { return c.addNetworks(partsCtx, machines) })
+	if err := parts.Wait(); err != nil {
+		return nil, err
+	}
+	c.locator.saw(machines...)
+	instances := make([]*providers.Instance, len(machines))
+	for i, m := range machines {
+		instances[i] = m.instance()
+	}
+	return instances, nil
+}
+
+func (c *Cloud) inGroups(kind resourceType) []collection {
+	var collections []collection
+	for _, group := range c.groups.all() {
+		collections = append(collections, collection{kind, kind.in(groupPath(c.settings.SubscriptionID, group)), group})
+	}
+	return collections
+}
+
+func uniformInstances(sets []*scaleSet) []collection {
+	var collections []collection
+	for _, set := range sets {
+		if id := parseResourceID(set.ID); id != nil && set.isUniform() {
+			collections = append(collections, collection{scaleSetVMType, id.String() + "/virtualMachines", id.group()})
+		}
+	}
+	return collections
+}
+
+// listEach lists collections side by side and returns what they hold, in order.
+func listEach[T any](ctx context.Context, c *Cloud, collections []collection, query func(collection) string) ([]*T, error) {
+	found := make([][]*T, len(collections))
+	lists, ctx := errgroup.WithContext(ctx)
+	lists.SetLimit(parallelLists)
+	for i, where := range collections {
+		lists.Go(func() error {
+			err := list(ctx, c.resources, where.kind, where.path, query(where), func(resource *T) { found[i] = append(found[i], resource) })
+			if err == nil || scaleSetIsGone(err) {
+				return nil
+			}
+			return c.groups.excuse(where.group, err)
+		})
+	}
+	if err := lists.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(found...), nil
+}
+
+func noQuery(collection) string { return "" }
+
+// scaleSetIsGone reports whether a set was deleted after it was listed.
+func scaleSetIsGone(err error) bool {
+	return hasCode(err, "ParentResourceNotFound", "ResourceNotFound", "NotFound")
+}
+
+func (c *Cloud) listScaleSets(ctx context.Context) ([]*scaleSet, error) {
+	return listEach[scaleSet](ctx, c, c.inGroups(scaleSetType), noQuery)
+}
+
+func (c *Cloud) listMachines(ctx context.Context, collections []collection) ([]*machine, error) {
+	vms, err := listEach[virtualMachine](ctx, c, collections, func(where collection) string {
+		if where.kind == scaleSetVMType {
+			return withInstanceView
+		}
+		return ""
+	})
+	var machines []*machine
+	// Pages that shift under a list can repeat a machine, and so can a move.
+	seen := make(map[string]bool, len(vms))
+	for _, vm := range vms {
+		if m := newMachine(vm); m != nil && !seen[vm.Properties.VMID] {
+			machines, seen[vm.Properties.VMID] = append(machines, m), true
+		}
+	}
+	return machines, err
+}
+
+// addInstanceViews adds the power state of plain and Flex machines. Only the
+// subscription's list is documented to have it. ARM narrows that list to the
+// groups that the caller may read; should it refuse, the groups are asked.
+func (c *Cloud) addInstanceViews(ctx context.Context, machines []*machine) error {
+	byID := map[string]*machine{}
+	for _, m := range machines {
+		if !m.isUniform() {
+			byID[m.id.key()] = m
+		}
+	}
+	if len(byID) == 0 {
+		return nil
+	}
+	add := func(vm *virtualMachine) {
+		m, vmID := byID[strings.ToLower(vm.ID)], vm.Properties.VMID
+		if m != nil && (vmID == "" || strings.EqualFold(vmID, m.Properties.VMID)) {
+			m.Properties.InstanceView = vm.Properties.InstanceView
+		}
+	}
+	err := list(ctx, c.resources, vmType, vmType.in(subscriptionPath(c.settings.SubscriptionID)), "statusOnly=true", add)
+	if !errors.Is(err, providers.ErrDenied) {
+		return err
+	}
+	vms, groupErr := listEach[virtualMachine](ctx, c, c.inGroups(vmType), func(collection) string { return withInstanceView })
+	if groupErr != nil {
+		return errors.Join(groupErr, err)
+	}
+	for _, vm := range vms {
+		add(vm)
+	}
+	return nil
+}
+
+func (c *Cloud) addNetworks(ctx context.Context, machines []*machine) error {
+	var nicIDs, publicIPIDs []string
+	for _, m := range machines {
+		nicIDs = append(nicIDs, m.nicID)
+	}
+	nics, err := listEach[networkInterface](ctx, c, holding(nicIDs, nicType, scaleSetNICsType), noQuery)
+	if err != nil {
+		return err
+	}
+	nicByID := make(map[string]*networkInterface, len(nics))
+	for _, nic := range nics {
+		nicByID[strings.ToLower(nic.ID)] = nic
+	}
+	for _, m := range machines {
+		m.nic = nicByID[m.nicID]
+		publicIPIDs = append(publicIPIDs, m.publicIPID(ipv4), m.publicIPID(ipv6))
+	}
+
+	publicIPs, err := listEach[publicIP](ctx, c, holding(publicIPIDs, publicIPType, scaleSetPublicIPsType), noQuery)
+	if err != nil {
+		return err
+	}
+	addressByID := make(map[string]string, len(publicIPs))
+	for _, public := range publicIPs {
+		addressByID[strings.ToLower(public.ID)] = public.Properties.Address
+	}
+	for _, m := range machines {
+		m.publicIPs = [2]string{addressByID[m.publicIPID(ipv4)], addressByID[m.publicIPID(ipv6)]}
+	}
+	return nil
+}
+
+// holding returns the collections that hold the resources with the given IDs.
+// They need not be in their machine's resource group.
+func holding(ids []string, inGroup, inScaleSet resourceType) []collection {
+	byPath := map[string]collection{}
+	for _, text := range ids {
+		id := parseResourceID(text)
+		if id == nil {
+			continue
+		}
+		where := collection{inGroup, inGroup.in(groupPath(id.subscription(), id.group())), id.group()}
+		if len(id) > topLevelSegments {
+			where.kind, where.path = inScaleSet, id.topLevel().String()+strings.TrimPrefix(inScaleSet.name, scaleSetType.name)
+		}
+		byPath[where.path] = where
+	}
+	return slices.Collect(maps.Values(byPath))
+}

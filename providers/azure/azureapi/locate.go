@@ -1,0 +1,222 @@
+package azureapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	censusLife   = 30 * time.Second
+	sightingLife = time.Hour
+)
+
+// locator keeps a wave of deletions from costing one search each. A vmId never
+// returns, so a machine that existed before a list began, and is not in it, is
+// gone for whoever asks next as well.
+type locator struct {
+	searching *semaphore.Weighted
+	censuses  map[string]census // by collection; guarded by searching
+
+	mu sync.Mutex
+	// clock orders sightings and censuses.
+	clock     int
+	sightings map[string]sighting
+	pruned    time.Time
+}
+
+// sighting is what no move changes about a machine.
+type sighting struct {
+	first int
+	last  time.Time
+	// uniformSet is the name of its Uniform set, if any, in lower case.
+	uniformSet string
+}
+
+// census is one complete list of a collection.
+type census struct {
+	began    int
+	finished time.Time
+	byVMID   map[string]string
+}
+
+func newLocator() *locator {
+	return &locator{searching: semaphore.NewWeighted(1), censuses: map[string]census{}, sightings: map[string]sighting{}}
+}
+
+func (l *locator) tick() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.clock++
+	return l.clock
+}
+
+func (l *locator) saw(machines ...*machine) {
+	first, now := l.tick(), time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, m := range machines {
+		vmID := strings.ToLower(m.Properties.VMID)
+		seen, known := l.sightings[vmID]
+		if !known {
+			seen.first = first
+			if m.isUniform() {
+				seen.uniformSet = shared(strings.ToLower(m.id.parent().name()))
+			}
+		}
+		seen.last = now
+		l.sightings[vmID] = seen
+	}
+	if now.Sub(l.pruned) > sightingLife {
+		maps.DeleteFunc(l.sightings, func(_ string, seen sighting) bool { return now.Sub(seen.last) > sightingLife })
+		l.pruned = now
+	}
+}
+
+// search says where some machines can be, and how old an answer may be.
+type search struct {
+	ids []string
+	// uniformSets has "" for plain and Flex machines. It is nil for anywhere.
+	uniformSets map[string]bool
+	// notBefore is the earliest that a census may have begun.
+	notBefore int
+}
+
+func (l *locator) plan(ids []string, asked int) search {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	plan := search{ids: ids, uniformSets: map[string]bool{}}
+	for _, id := range ids {
+		seen, known := l.sightings[id]
+		if !known {
+			if seen, known = l.sightings[byteSwapped(id)]; !known {
+				return search{ids: ids, notBefore: asked}
+			}
+		}
+		plan.uniformSets[seen.uniformSet], plan.notBefore = true, max(plan.notBefore, seen.first)
+	}
+	return plan
+}
+
+// Locate implements [providers.Locator]. It follows a machine that was moved to
+// any resource group which the credentials can read.
+func (c *Cloud) Locate(ctx context.Context, ids []string) ([]*providers.Instance, error) {
+	asked := c.locator.tick()
+	if err := c.locator.searching.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.locator.searching.Release(1)
+	maps.DeleteFunc(c.locator.censuses, func(_ string, old census) bool { return time.Since(old.finished) > censusLife })
+
+	var wanted []string
+	for _, id := range ids {
+		wanted = append(wanted, strings.ToLower(id))
+	}
+	found, left, err := c.search(ctx, c.locator.plan(wanted, asked))
+	if err != nil || len(left) == 0 {
+		return found, err
+	}
+	// These have been deleted or moved since their census.
+	again := c.locator.plan(left, asked)
+	again.notBefore = c.locator.tick()
+	moved, left, err := c.search(ctx, again)
+	if err == nil && len(left) > 0 {
+		err = &providers.Error{Operation: vmType.read(), Kind: providers.ErrUnavailable,
+			Err: fmt.Errorf("machine %s is listed but cannot be read; it is being moved or deleted", left[0])}
+	}
+	return append(found, moved...), err
+}
+
+// search returns the machines that it finds, and the vmIds of those that have
+// left the place where they were listed.
+func (c *Cloud) search(ctx context.Context, plan search) (found []*providers.Instance, left []string, _ error) {
+	collections, err := c.searchArea(ctx, plan, false)
+	var places map[string]string
+	if err == nil {
+		places, err = c.places(ctx, plan, collections)
+	}
+	// Where ARM refuses to narrow the subscription's lists to what the caller
+	// may read, the cluster's own groups are all that can be searched.
+	if errors.Is(err, providers.ErrDenied) {
+		if collections, err = c.searchArea(ctx, plan, true); err == nil {
+			places, err = c.places(ctx, plan, collections)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, vmID := range slices.Sorted(maps.Keys(places)) {
+		switch instance, err := c.getInstance(ctx, parseResourceID(places[vmID])); {
+		case err == nil && instance.ID == vmID:
+			found = append(found, instance)
+		case err == nil, errors.Is(err, providers.ErrNotFound):
+			left = append(left, vmID)
+		default:
+			return found, nil, err
+		}
+	}
+	return found, left, nil
+}
+
+func (c *Cloud) searchArea(ctx context.Context, plan search, ownGroupsOnly bool) ([]collection, error) {
+	scope := func(kind resourceType) []collection {
+		if ownGroupsOnly {
+			return c.inGroups(kind)
+		}
+		return []collection{{kind, kind.in(subscriptionPath(c.settings.SubscriptionID)), c.groups.home}}
+	}
+	anywhere := plan.uniformSets == nil
+	var area []collection
+	if anywhere || plan.uniformSets[""] {
+		area = scope(vmType)
+	}
+	if !anywhere && (len(plan.uniformSets) == 0 || len(plan.uniformSets) == 1 && plan.uniformSets[""]) {
+		return area, nil
+	}
+	sets, err := listEach[scaleSet](ctx, c, scope(scaleSetType), noQuery)
+	sets = slices.DeleteFunc(sets, func(set *scaleSet) bool {
+		id := parseResourceID(set.ID)
+		return id == nil || !anywhere && !plan.uniformSets[strings.ToLower(id.name())]
+	})
+	return append(area, uniformInstances(sets)...), err
+}
+
+// places returns the resource IDs, by vmId, under which the machines are listed.
+func (c *Cloud) places(ctx context.Context, plan search, collections []collection) (map[string]string, error) {
+	places := map[string]string{}
+	for _, where := range collections {
+		taken, ok := c.locator.censuses[where.path]
+		if !ok || taken.began < plan.notBefore {
+			taken = census{began: c.locator.tick(), byVMID: map[string]string{}}
+			err := list(ctx, c.resources, where.kind, where.path, "", func(vm *virtualMachine) {
+				if newMachine(vm) != nil {
+					taken.byVMID[strings.ToLower(vm.Properties.VMID)] = vm.ID
+				}
+			})
+			if err != nil && (scaleSetIsGone(err) || c.groups.excuse(where.group, err) == nil) {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			taken.finished = time.Now()
+			c.locator.censuses[where.path] = taken
+		}
+		for _, id := range plan.ids {
+			for _, vmID := range []string{id, byteSwapped(id)} {
+				if place, listed := taken.byVMID[vmID]; listed {
+					places[vmID] = place
+				}
+			}
+		}
+	}
+	return places, nil
+}

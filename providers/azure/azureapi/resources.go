@@ -1,0 +1,197 @@
+package azureapi
+
+import (
+	"strings"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// resourceType is a type of ARM resource, named as role definitions name it.
+type resourceType struct {
+	name                    string
+	version, stackVersion   string
+	listBucket, writeBucket bucket
+}
+
+func (t resourceType) read() providers.Operation { return providers.Operation{Name: t.name + "/read"} }
+
+func (t resourceType) write() providers.Operation {
+	return providers.Operation{Name: t.name + "/write", Write: true}
+}
+
+// in returns the collection of this type under a subscription or resource group.
+func (t resourceType) in(scope string) string { return scope + "/providers/" + t.name }
+
+func computeType(name string, listBucket bucket) resourceType {
+	return resourceType{name: "Microsoft.Compute/" + name, version: "2025-04-01", stackVersion: "2020-06-01", listBucket: listBucket}
+}
+
+func networkType(name string) resourceType {
+	return resourceType{name: "Microsoft.Network/" + name, version: "2025-05-01", stackVersion: "2018-11-01", writeBucket: networkWrites}
+}
+
+// scaleSetNetworkType is a Uniform set's network resource, which has API
+// versions of its own.
+func scaleSetNetworkType(name string) resourceType {
+	return resourceType{name: "Microsoft.Compute/virtualMachineScaleSets/" + name, version: "2018-10-01", stackVersion: "2017-03-30"}
+}
+
+var (
+	vmType         = computeType("virtualMachines", vmLists)
+	scaleSetType   = computeType("virtualMachineScaleSets", scaleSetReads)
+	scaleSetVMType = computeType("virtualMachineScaleSets/virtualMachines", scaleSetReads)
+
+	scaleSetNICsType       = scaleSetNetworkType("networkInterfaces")
+	scaleSetPublicIPsType  = scaleSetNetworkType("publicIPAddresses")
+	scaleSetVMNICType      = scaleSetNetworkType("virtualMachines/networkInterfaces")
+	scaleSetVMPublicIPType = scaleSetNetworkType("virtualMachines/networkInterfaces/ipConfigurations/publicIPAddresses")
+
+	nicType            = networkType("networkInterfaces")
+	publicIPType       = networkType("publicIPAddresses")
+	publicIPPrefixType = networkType("publicIPPrefixes")
+	loadBalancerType   = networkType("loadBalancers")
+	backendPoolType    = networkType("loadBalancers/backendAddressPools")
+)
+
+type reference struct {
+	ID string `json:"id"`
+}
+
+// virtualMachine is a plain or Flex machine, or an instance of a Uniform set.
+type virtualMachine struct {
+	ID       string            `json:"id"`
+	Name     string            `json:"name"`
+	Location string            `json:"location"`
+	Zones    []string          `json:"zones"`
+	Tags     map[string]string `json:"tags"`
+	SKU      struct {
+		Name string `json:"name"`
+	} `json:"sku"`
+	Properties struct {
+		VMID              string    `json:"vmId"`
+		ProvisioningState string    `json:"provisioningState"`
+		TimeCreated       string    `json:"timeCreated"`
+		ScaleSet          reference `json:"virtualMachineScaleSet"`
+		HardwareProfile   struct {
+			VMSize string `json:"vmSize"`
+		} `json:"hardwareProfile"`
+		OSProfile struct {
+			ComputerName string `json:"computerName"`
+		} `json:"osProfile"`
+		NetworkProfile struct {
+			Interfaces []struct {
+				ID         string `json:"id"`
+				Properties struct {
+					Primary bool `json:"primary"`
+				} `json:"properties"`
+			} `json:"networkInterfaces"`
+		} `json:"networkProfile"`
+		NetworkConfiguration networkProfile `json:"networkProfileConfiguration"`
+		InstanceView         instanceView   `json:"instanceView"`
+	} `json:"properties"`
+}
+
+type instanceView struct {
+	ComputerName string `json:"computerName"`
+	FaultDomain  int    `json:"platformFaultDomain"`
+	Statuses     []struct {
+		Code string `json:"code"`
+		Time string `json:"time"`
+	} `json:"statuses"`
+}
+
+type scaleSet struct {
+	ID         string `json:"id"`
+	Properties struct {
+		OrchestrationMode string `json:"orchestrationMode"`
+		Profile           struct {
+			Network networkProfile `json:"networkProfile"`
+		} `json:"virtualMachineProfile"`
+	} `json:"properties"`
+}
+
+func (s *scaleSet) isUniform() bool {
+	return !strings.EqualFold(s.Properties.OrchestrationMode, "Flexible")
+}
+
+// networkProfile describes the interfaces of a scale set's model or instance.
+type networkProfile struct {
+	Interfaces []networkInterface `json:"networkInterfaceConfigurations"`
+}
+
+// primary returns the interface that carries the default route, or nil.
+func (p networkProfile) primary() *networkInterface {
+	for i := range p.Interfaces {
+		if p.Interfaces[i].Properties.Primary || len(p.Interfaces) == 1 {
+			return &p.Interfaces[i]
+		}
+	}
+	return nil
+}
+
+type networkInterface struct {
+	ID         string `json:"id"`
+	Name       string `json:"name"`
+	Properties struct {
+		Primary        bool              `json:"primary"`
+		Configurations []ipConfiguration `json:"ipConfigurations"`
+	} `json:"properties"`
+}
+
+type ipConfiguration struct {
+	Name       string `json:"name"`
+	Properties struct {
+		Primary  bool        `json:"primary"`
+		Address  string      `json:"privateIPAddress"`
+		Version  string      `json:"privateIPAddressVersion"`
+		Subnet   reference   `json:"subnet"`
+		PublicIP reference   `json:"publicIPAddress"`
+		Pools    []reference `json:"loadBalancerBackendAddressPools"`
+	} `json:"properties"`
+}
+
+// family is an IP version, and an index into [providers.Instance.Interfaces].
+type family int
+
+const (
+	ipv4 family = iota
+	ipv6
+)
+
+func (f family) String() string { return [...]string{"IPv4", "IPv6"}[f] }
+
+func familyOf(version string) family {
+	if strings.EqualFold(version, ipv6.String()) {
+		return ipv6
+	}
+	return ipv4
+}
+
+// own returns the configuration that is the machine's own in a family, or nil.
+// The others belong to pods.
+func (n *networkInterface) own(f family) *ipConfiguration {
+	if n == nil {
+		return nil
+	}
+	var first *ipConfiguration
+	for i := range n.Properties.Configurations {
+		switch configuration := &n.Properties.Configurations[i]; {
+		case familyOf(configuration.Properties.Version) != f:
+		case configuration.Properties.Primary:
+			return configuration
+		case first == nil:
+			first = configuration
+		}
+	}
+	return first
+}
+
+// publicIP is a public address or prefix.
+type publicIP struct {
+	ID         string `json:"id"`
+	Properties struct {
+		Address      string `json:"ipAddress"`
+		Version      string `json:"publicIPAddressVersion"`
+		PrefixLength int    `json:"prefixLength"`
+	} `json:"properties"`
+}

@@ -1,0 +1,200 @@
+package azureapi
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+const (
+	writeAttempts    = 5
+	operationTimeout = 10 * time.Minute
+	// Compute allows 15 polls a minute for each operation.
+	longestPoll = 15 * time.Second
+)
+
+// object is a resource as plain JSON, so that a write returns to Azure every
+// property that it read, known to us or not.
+type object map[string]any
+
+func (o *object) UnmarshalJSON(text []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return decoder.Decode((*map[string]any)(o))
+}
+
+// at returns the object at the end of a path of keys, or nil.
+func (o object) at(path ...string) object {
+	for _, key := range path {
+		o, _ = o[key].(map[string]any)
+	}
+	return o
+}
+
+func (o object) text(key string) string {
+	text, _ := o[key].(string)
+	return text
+}
+
+func (o object) objects(key string) []object {
+	items, _ := o[key].([]any)
+	objects := make([]object, 0, len(items))
+	for _, item := range items {
+		if member, ok := item.(map[string]any); ok {
+			objects = append(objects, member)
+		}
+	}
+	return objects
+}
+
+func (o object) setObjects(key string, objects []object) {
+	items := make([]any, len(objects))
+	for i, member := range objects {
+		items[i] = map[string]any(member)
+	}
+	o[key] = items
+}
+
+// update is a change to one resource.
+type update struct {
+	client client
+	kind   resourceType
+	id     resourceID
+	// edit returns what to write, or nil if the resource is already right.
+	edit func(current object) (object, error)
+	// turns bounds the updates that are between their read and their write, where
+	// waiting would let the ETag go stale. Polling takes no turn.
+	turns chan struct{}
+}
+
+// update reads, edits and writes a resource until no one else gets in between,
+// and waits for Azure to finish.
+func (c *Cloud) update(ctx context.Context, u update) error {
+	// Two pools may want the same interface at once.
+	unlock, err := c.writing.lock(ctx, u.id.key())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	pause := 250 * time.Millisecond
+	for attempt := 1; ; attempt++ {
+		accepted, err := u.start(ctx)
+		if accepted != nil {
+			err = u.client.await(ctx, u.kind, *accepted)
+		}
+		if !errors.Is(err, providers.ErrConflict) || attempt == writeAttempts || providers.Sleep(ctx, pause+rand.N(pause)) != nil {
+			return err
+		}
+		pause *= 3
+	}
+}
+
+func (u update) start(ctx context.Context) (*reply, error) {
+	select {
+	case u.turns <- struct{}{}:
+		defer func() { <-u.turns }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	current, err := get[object](ctx, u.client, u.kind, u.id.String(), "")
+	if err != nil {
+		return nil, err
+	}
+	// A write under another spelling of the ID would change the name's case.
+	id, etag := parseResourceID(current.text("id")), current.text("etag")
+	if id.key() != u.id.key() {
+		return nil, unreadable(u.kind.read(), u.id.String(), errors.New("it has another id"))
+	}
+	body, err := u.edit(*current)
+	if body == nil || err != nil {
+		return nil, err
+	}
+	accepted, err := u.client.send(ctx, request{
+		operation: u.kind.write(), bucket: u.kind.writeBucket, url: u.client.url(u.kind, id.String(), ""), body: body, etag: etag,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &accepted, nil
+}
+
+// await polls the operation that a write started, if any. Even a 200 may name one.
+func (c client) await(ctx context.Context, kind resourceType, last reply) error {
+	statusLink := last.header.Get("Azure-AsyncOperation")
+	link := cmp.Or(statusLink, last.header.Get("Location"))
+	if link == "" {
+		return nil
+	}
+	if err := c.checkLink(link); err != nil {
+		return err
+	}
+	namespace, _, _ := strings.Cut(kind.name, "/")
+	poll := request{operation: providers.Operation{Name: namespace + "/locations/operations/read"}, url: link}
+	deadline := time.Now().Add(operationTimeout)
+	for pause := time.Duration(0); time.Now().Before(deadline); pause = min(max(2*pause, time.Second), longestPoll) {
+		asked := providers.HTTPError(last.status, last.header, nil).RetryAfter
+		err := providers.Sleep(ctx, max(pause, min(asked, time.Until(deadline))))
+		if err == nil {
+			last, err = c.send(ctx, poll)
+		}
+		switch {
+		case err != nil:
+			return notAbsence(err)
+		case statusLink != "":
+			if done, err := operationOutcome(kind, last.body); done {
+				return err
+			}
+		case last.status != http.StatusAccepted:
+			return nil
+		}
+	}
+	return &providers.Error{Operation: kind.write(), Kind: providers.ErrUnavailable,
+		Err: fmt.Errorf("the operation is still running after %s; see the resource's activity log", operationTimeout)}
+}
+
+func operationOutcome(kind resourceType, body []byte) (done bool, _ error) {
+	var operation struct {
+		Status string   `json:"status"`
+		Error  armError `json:"error"`
+	}
+	if err := json.Unmarshal(body, &operation); err != nil {
+		return true, unreadable(kind.write(), "an operation", err)
+	}
+	switch strings.ToLower(operation.Status) {
+	case "succeeded":
+		return true, nil
+	case "failed", "canceled":
+		cause := &operation.Error
+		cause.Code = cmp.Or(cause.Code, operation.Status)
+		return true, &providers.Error{Operation: kind.write(), Kind: cause.kind(), Err: cause}
+	}
+	return false, nil
+}
+
+// resourceLocks lets one update at a time work on a resource.
+type resourceLocks struct{ held sync.Map }
+
+func (l *resourceLocks) lock(ctx context.Context, key string) (unlock func(), _ error) {
+	released := make(chan struct{})
+	for {
+		holder, taken := l.held.LoadOrStore(key, released)
+		if !taken {
+			return func() { l.held.Delete(key); close(released) }, nil
+		}
+		select {
+		case <-holder.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,225 @@
+package azuresim
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+)
+
+const (
+	compute = "Microsoft.Compute/"
+	network = "Microsoft.Network/"
+
+	computePageSize = 200
+	networkPageSize = 1000
+)
+
+// request is a call to ARM. Its names are in lower case.
+type request struct {
+	*http.Request
+	path                string
+	subscription, group string
+	// names alternate with the types in the path, after the provider.
+	names      []string
+	isList     bool
+	permission string
+	partial    bool
+	body       Object
+	header     http.Header // of the reply
+}
+
+type refusal struct {
+	status int
+	body   Object
+}
+
+func refuse(status int, code, format string, arguments ...any) *refusal {
+	return &refusal{status, Object{"code": code, "message": fmt.Sprintf(format, arguments...)}}
+}
+
+func denied(r *request) *refusal {
+	return refuse(http.StatusForbidden, "AuthorizationFailed",
+		"The client '%s' does not have authorization to perform action '%s' over scope '%s' or the scope is invalid.", ClientID, r.permission, r.URL.Path)
+}
+
+func notFound(r *request) *refusal {
+	return refuse(http.StatusNotFound, "ResourceNotFound", "The Resource '%s' under resource group '%s' was not found.", r.URL.Path, r.group)
+}
+
+func (f *refusal) write(w http.ResponseWriter) {
+	if f.status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", error_description="The access token is not valid."`)
+	}
+	writeJSON(w, f.status, Object{"error": f.body})
+}
+
+type handler func(*Simulator, *request) (any, *refusal)
+
+// route serves one type of resource, spelt as in a permission.
+type route struct {
+	resource       string
+	list, get, put handler
+	// listLimit and getLimit are Compute's refill per minute in a subscription.
+	listLimit, getLimit int
+}
+
+const setVMs = compute + "virtualMachineScaleSets/virtualMachines"
+
+var routes = []route{
+	{resource: compute + "virtualMachines", list: (*Simulator).listVMs, get: (*Simulator).getVM, listLimit: 300, getLimit: 8000},
+	{resource: compute + "virtualMachineScaleSets", list: (*Simulator).listSets, get: (*Simulator).getSet, put: (*Simulator).putSet, listLimit: 360, getLimit: 800},
+	{resource: setVMs, list: (*Simulator).listVMs, get: (*Simulator).getVM, put: (*Simulator).putInstance, getLimit: 2000},
+	{resource: compute + "virtualMachineScaleSets/networkInterfaces", list: (*Simulator).listNICs},
+	{resource: compute + "virtualMachineScaleSets/publicIPAddresses", list: (*Simulator).listPublicIPs},
+	{resource: setVMs + "/networkInterfaces", get: (*Simulator).getNIC},
+	{resource: setVMs + "/networkInterfaces/ipConfigurations/publicIPAddresses", get: (*Simulator).getPublicIP},
+	{resource: compute + "locations/operations", get: (*Simulator).getOperation},
+	{resource: network + "networkInterfaces", list: (*Simulator).listNICs, get: (*Simulator).getNIC, put: (*Simulator).putNIC},
+	{resource: network + "publicIPAddresses", list: (*Simulator).listPublicIPs, get: (*Simulator).getPublicIP},
+	{resource: network + "publicIPPrefixes", get: (*Simulator).getPublicIP},
+	{resource: network + "loadBalancers", list: (*Simulator).listBalancers, get: (*Simulator).getBalancer},
+	{resource: network + "loadBalancers/backendAddressPools", get: (*Simulator).getPool, put: (*Simulator).putPool},
+	{resource: network + "locations/operations", get: (*Simulator).getOperation},
+}
+
+func parseRequest(raw *http.Request) (*request, route, handler) {
+	r := &request{Request: raw, path: strings.ToLower(raw.URL.Path)}
+	scope, tail, _ := strings.Cut(strings.TrimPrefix(r.path, "/subscriptions/"), "/providers/")
+	r.subscription, r.group, _ = strings.Cut(scope, "/resourcegroups/")
+	segments := strings.Split(tail, "/")
+	resource := segments[0]
+	for i := 1; i < len(segments); i += 2 {
+		resource += "/" + segments[i]
+		if r.isList = i+1 == len(segments); !r.isList {
+			r.names = append(r.names, segments[i+1])
+		}
+	}
+	for _, route := range routes {
+		switch {
+		case !strings.EqualFold(route.resource, resource):
+		case r.Method == http.MethodPut && !r.isList:
+			r.permission = route.resource + "/write"
+			return r, route, route.put
+		case r.Method == http.MethodGet && r.isList:
+			r.permission = route.resource + "/read"
+			return r, route, route.list
+		case r.Method == http.MethodGet:
+			r.permission = route.resource + "/read"
+			return r, route, route.get
+		}
+	}
+	return r, route{}, nil
+}
+
+func (s *Simulator) serveARM(w http.ResponseWriter, raw *http.Request) {
+	r, route, handle := parseRequest(raw)
+	write := r.Method == http.MethodPut
+	switch {
+	case handle == nil:
+		refuse(http.StatusBadRequest, "NoRegisteredProviderFound", "%s %s is not simulated.", r.Method, r.URL.Path).write(w)
+		return
+	case r.URL.Query().Get("api-version") == "":
+		refuse(http.StatusBadRequest, "MissingApiVersionParameter", "The api-version query parameter is required.").write(w)
+		return
+	case write && json.NewDecoder(r.Body).Decode(&r.body) != nil:
+		refuse(http.StatusBadRequest, "InvalidRequestContent", "The request content could not be deserialized.").write(w)
+		return
+	}
+	s.wire.Pass(w, raw, cloudsim.Call{Permission: r.permission, Write: write, ListPage: r.isList}, cloudsim.Reply{
+		Buckets: route.buckets(r),
+		Serve: func(w http.ResponseWriter, partial bool) {
+			r.partial, r.header = partial, w.Header()
+			if body, failure := s.answer(r, handle); failure != nil {
+				failure.write(w)
+			} else {
+				writeJSON(w, http.StatusOK, body)
+			}
+		},
+		Fail: func(w http.ResponseWriter, fault cloudsim.Fault) {
+			switch fault {
+			case cloudsim.Throttled:
+				w.Header().Set("Retry-After", "1")
+				refuse(http.StatusTooManyRequests, "SubscriptionRequestsThrottled", "Too many requests. Try again after '1' seconds.").write(w)
+			case cloudsim.Denied:
+				denied(r).write(w)
+			default:
+				refuse(http.StatusInternalServerError, "InternalServerError", "Encountered an internal server error.").write(w)
+			}
+		},
+	})
+}
+
+// answer returns a body that shares nothing with the simulator's state.
+func (s *Simulator) answer(r *request, handle handler) (any, *refusal) {
+	defer s.lock()()
+	if failure := s.authorize(r); failure != nil {
+		return nil, failure
+	}
+	if r.group != "" && !s.groups[r.group] {
+		return nil, refuse(http.StatusNotFound, "ResourceGroupNotFound", "Resource group '%s' could not be found.", r.group)
+	}
+	if underSet := strings.HasPrefix(r.permission, compute+"virtualMachineScaleSets/") && (len(r.names) > 1 || len(r.names) == 1 && r.isList); underSet {
+		switch set := s.sets[strings.ToLower(setID(r.group, r.names[0]))]; {
+		case set == nil:
+			return nil, refuse(http.StatusNotFound, "ParentResourceNotFound", "The parent resource '%s' could not be found.", r.names[0])
+		case set.flex:
+			return nil, refuse(http.StatusBadRequest, "BadRequest", "The operation is not allowed on a scale set with orchestration mode Flexible.")
+		}
+	}
+	return handle(s, r)
+}
+
+// buckets are the documented limits of ARM, Compute and Network.
+func (t route) buckets(r *request) []cloudsim.Bucket {
+	buckets := []cloudsim.Bucket{{Name: "reads", PerSecond: 25, Burst: 250}}
+	perMinute := func(name string, refill int) {
+		buckets = append(buckets, cloudsim.Bucket{Name: name, PerSecond: float64(refill) / 60, Burst: 3 * refill})
+	}
+	write, isNetwork := r.Method == http.MethodPut, strings.HasPrefix(t.resource, network)
+	if write {
+		buckets[0] = cloudsim.Bucket{Name: "writes", PerSecond: 10, Burst: 200}
+	}
+	switch {
+	case isNetwork && write:
+		buckets = append(buckets, cloudsim.Bucket{Name: "network writes", PerSecond: 1000.0 / 300, Burst: 1000})
+	case isNetwork:
+		buckets = append(buckets, cloudsim.Bucket{Name: "network reads", PerSecond: 10000.0 / 300, Burst: 10000})
+	case write:
+		perMinute("update "+t.resource, 500)
+		perMinute("update "+r.path, 4)
+	case r.isList && t.listLimit > 0:
+		perMinute("list "+t.resource, t.listLimit)
+	case !r.isList && t.getLimit > 0:
+		perMinute("get "+t.resource, t.getLimit)
+		perMinute("get "+r.path, 12)
+	case strings.HasSuffix(t.resource, "/operations"):
+		perMinute("get "+t.resource, 5000)
+		perMinute("get "+r.path, 15)
+	}
+	return buckets
+}
+
+// page renders one page of the machines that the request's collection holds. Its
+// token is a serial number, so deletions do not shift later pages.
+func (s *Simulator) page(r *request, size int, render func(*machine) Object) Object {
+	machines, query := s.collections[r.path], r.URL.Query()
+	from, _ := strconv.Atoi(query.Get("$skiptoken"))
+	start, _ := slices.BinarySearchFunc(machines, from, func(m *machine, serial int) int { return m.Serial - serial })
+	end, values := min(start+size, len(machines)), []Object{}
+	for i, m := range machines[start:end] {
+		if s.shows(m) && s.mayUse(m.ResourceGroup) && (!r.partial || i%2 == 1) {
+			values = append(values, render(m))
+		}
+	}
+	page := Object{"value": values}
+	if end < len(machines) {
+		query.Set("$skiptoken", strconv.Itoa(machines[end].Serial))
+		page["nextLink"] = "https://" + r.Host + r.URL.EscapedPath() + "?" + query.Encode()
+	}
+	return page
+}
