@@ -62,6 +62,9 @@ type Traits struct {
 	Cluster Selector
 	// UnmanagedLabels are Node labels, any of which marks a Node as not ours.
 	UnmanagedLabels map[string]string
+	// ReusesProviderIDs is true if a new instance can get a deleted one's provider
+	// ID. Elsewhere, whichever instance answers to a provider ID is the same one.
+	ReusesProviderIDs bool
 	// Limits is a call budget that stays within the cloud's documented rates.
 	Limits Limits
 }

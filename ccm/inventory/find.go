@@ -33,10 +33,15 @@ type Reading struct {
 }
 
 // target is a Ref in canonical spelling.
-type target struct{ key, instanceID string }
+type target struct {
+	key, instanceID string
+	// keyIsReusable says that another instance may have taken the key.
+	keyIsReusable bool
+}
 
+// is reports whether the instance that has t's key is the one that t means.
 func (t target) is(instance *providers.Instance) bool {
-	return instance != nil && (t.instanceID == "" || t.instanceID == instance.ID)
+	return instance != nil && (!t.keyIsReusable || t.instanceID == "" || t.instanceID == instance.ID)
 }
 
 // Find returns a reading that is at most maxAge old. With a maxAge of zero it
@@ -46,7 +51,7 @@ func (inv *Inventory) Find(ctx context.Context, ref Ref, maxAge time.Duration) (
 	if err != nil {
 		return Reading{}, err
 	}
-	t, want := target{key, ref.InstanceID}, freshnessOf(ctx, maxAge)
+	t, want := target{key, ref.InstanceID, inv.reusesKeys}, freshnessOf(ctx, maxAge)
 	if maxAge <= 0 {
 		return inv.readOne(ctx, ref, t)
 	}

@@ -30,10 +30,11 @@ type Options struct {
 // Inventory is safe for concurrent use. No reader waits for a call that it
 // does not need.
 type Inventory struct {
-	cloud   providers.Cloud
-	cluster providers.Selector
-	limits  providers.Limits
-	budget  *providers.Budget
+	cloud      providers.Cloud
+	reusesKeys bool
+	cluster    providers.Selector
+	limits     providers.Limits
+	budget     *providers.Budget
 
 	// listTurn lets callers that need a list share one.
 	listTurn chan struct{}
@@ -61,15 +62,16 @@ func New(cloud providers.Cloud, options Options) *Inventory {
 		options.Cluster = traits.Cluster
 	}
 	return &Inventory{
-		cloud:    cloud,
-		cluster:  options.Cluster,
-		limits:   limits,
-		budget:   providers.NewBudget(limits),
-		listTurn: make(chan struct{}, 1),
-		found:    map[string]Reading{},
-		missing:  map[target]Reading{},
-		demand:   demand{asked: map[string]question{}},
-		costs:    costs{list: assumedListCost, get: 1},
+		cloud:      cloud,
+		reusesKeys: traits.ReusesProviderIDs,
+		cluster:    options.Cluster,
+		limits:     limits,
+		budget:     providers.NewBudget(limits),
+		listTurn:   make(chan struct{}, 1),
+		found:      map[string]Reading{},
+		missing:    map[target]Reading{},
+		demand:     demand{asked: map[string]question{}},
+		costs:      costs{list: assumedListCost, get: 1},
 	}
 }
 

@@ -80,7 +80,7 @@ func (inv *Inventory) due(key string, want freshness) []string {
 		}
 		// Those read in one pass age together, a moment apart.
 		soon := freshness{since: now.Add(-q.maxAge + min(q.maxAge, want.maxAge)/2)}
-		if _, fresh := inv.cached(target{other, q.ref.InstanceID}, soon); !fresh && other != key {
+		if _, fresh := inv.cached(target{other, q.ref.InstanceID, inv.reusesKeys}, soon); !fresh && other != key {
 			due = append(due, q.ref.ProviderID)
 		}
 	}

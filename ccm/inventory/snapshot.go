@@ -15,9 +15,10 @@ type Snapshot struct {
 	Scope  string
 	ReadAt time.Time
 
-	cloud     providers.Cloud
-	instances []*providers.Instance
-	byKey     map[string]*providers.Instance
+	cloud      providers.Cloud
+	reusesKeys bool
+	instances  []*providers.Instance
+	byKey      map[string]*providers.Instance
 	// Most passes need none of these, so each is built on first use.
 	byID, byName, byAddress, bySystemUUID func() index
 }
@@ -26,6 +27,7 @@ type index map[string][]*providers.Instance
 
 func newSnapshot(cloud providers.Cloud, instances []*providers.Instance, scope string, readAt time.Time) *Snapshot {
 	s := &Snapshot{Scope: scope, ReadAt: readAt, cloud: cloud, instances: instances, byKey: indexByKey(cloud, instances)}
+	s.reusesKeys = cloud.Traits().ReusesProviderIDs
 	s.byID = s.lazyIndex(func(i *providers.Instance) []string { return []string{i.ID} })
 	s.byName = s.lazyIndex(func(i *providers.Instance) []string { return i.Names.All() })
 	s.bySystemUUID = s.lazyIndex(func(i *providers.Instance) []string { return i.SystemUUIDs })
@@ -108,7 +110,7 @@ func (s *Snapshot) WithSystemUUID(uuid string) []*providers.Instance {
 // Find returns what the snapshot says about ref. Instance is nil if unlisted.
 func (s *Snapshot) Find(ref Ref) Reading {
 	key, _ := s.cloud.ParseProviderID(ref.ProviderID)
-	return s.find(target{key, ref.InstanceID})
+	return s.find(target{key, ref.InstanceID, s.reusesKeys})
 }
 
 func (s *Snapshot) find(t target) Reading {

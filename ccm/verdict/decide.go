@@ -63,7 +63,8 @@ func decideByID(e evidence) Verdict {
 	default:
 		v = e.verdict(Gone, NotFound, "the cloud reports instance %q as not found", id)
 	}
-	v.Successor, v.Adopted = successor, successor != nil || !silent && systemUUIDChanged(e.node)
+	v.Successor, v.Adopted = successor, successor != nil || !silent && SystemUUIDChanged(e.node)
+	v.Silent = silent
 	return v
 }
 
@@ -74,7 +75,7 @@ func (e evidence) successor() *providers.Instance {
 			continue
 		}
 		// Where the API does not tell system UUIDs, the change must do.
-		if slices.Contains(namesake.SystemUUIDs, systemUUID(e.node)) || len(namesake.SystemUUIDs) == 0 && systemUUIDChanged(e.node) {
+		if slices.Contains(namesake.SystemUUIDs, systemUUID(e.node)) || len(namesake.SystemUUIDs) == 0 && SystemUUIDChanged(e.node) {
 			return namesake
 		}
 	}
@@ -128,11 +129,6 @@ func describe(instances []*providers.Instance) string {
 		ids = append(ids, fmt.Sprintf("%d more", len(instances)-most))
 	}
 	return strings.Join(ids, ", ")
-}
-
-func systemUUIDChanged(node *v1.Node) bool {
-	recorded, reported := RecordOf(node).SystemUUID, systemUUID(node)
-	return recorded != "" && reported != "" && reported != recorded
 }
 
 // silentFor returns how long the Node's kubelet has been silent, or zero if it

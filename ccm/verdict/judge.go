@@ -106,7 +106,7 @@ func (j *Judge) gatherByID(ctx context.Context, e *evidence, maxAge time.Duratio
 	if instance != nil && instance.State != providers.Deleted {
 		return nil
 	}
-	if record.exists() && silentFor(e.node, e.now) > 0 && !systemUUIDChanged(e.node) {
+	if record.exists() && silentFor(e.node, e.now) > 0 && !SystemUUIDChanged(e.node) {
 		return nil // nobody has adopted it, so a list has nothing to add
 	}
 	snapshot, err := j.inventory.Snapshot(ctx, Freshness)

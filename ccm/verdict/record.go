@@ -3,6 +3,7 @@ package verdict
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -29,8 +30,8 @@ func RecordOf(node *v1.Node) Record {
 }
 
 // NextRecord returns the record that the Node should carry, given the verdict
-// on it. An instance, once recorded, stays; its scope follows the credentials
-// that still see it.
+// on it. It changes only while the recorded instance is seen to exist: to follow
+// the credentials that see it, or the instance itself through a failover.
 func NextRecord(node *v1.Node, v Verdict) Record {
 	record := RecordOf(node)
 	// A read from before the Node was created may show the previous holder of
@@ -39,10 +40,17 @@ func NextRecord(node *v1.Node, v Verdict) Record {
 		return record
 	}
 	record.InstanceID, record.ScopeDigest = v.Instance.ID, digest(v.Scope)
-	if uuid := systemUUID(node); record.SystemUUID == "" && isLabelValue(uuid) {
+	if uuid := systemUUID(node); isLabelValue(uuid) && (record.SystemUUID == "" || slices.Contains(v.Instance.SystemUUIDs, uuid)) {
 		record.SystemUUID = uuid
 	}
 	return record
+}
+
+// SystemUUIDChanged reports whether the Node's kubelet runs on another machine
+// than the recorded one. It is the first sign of an adoption.
+func SystemUUIDChanged(node *v1.Node) bool {
+	recorded, reported := RecordOf(node).SystemUUID, systemUUID(node)
+	return recorded != "" && reported != "" && reported != recorded
 }
 
 // Labels returns the record as Node labels.

@@ -80,12 +80,14 @@ type Verdict struct {
 	// taken over the Node. Successor is that machine, if it could be found.
 	Adopted   bool
 	Successor *providers.Instance
+	// Silent is true if the instance is gone by its ID and no kubelet reports.
+	Silent bool
 
 	// Scope is where the cloud was read, and ReadAt when.
 	Scope  string
 	ReadAt time.Time
 }
 
-// MayForce reports whether the instance is known by its ID to be gone, which is
-// what makes it safe to take pods and volumes away from its Node.
-func (v Verdict) MayForce() bool { return v.Answer == Gone && v.Reason != NoMatch }
+// MayForce reports whether pods and volumes can safely be taken from the Node:
+// its instance is known by ID to be gone, and no other machine runs them.
+func (v Verdict) MayForce() bool { return v.Answer == Gone && v.Silent && !v.Adopted }

@@ -1,0 +1,180 @@
+package csr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// AdmitTag is an instance tag whose value is a time in RFC 3339. From then on,
+// for one bootstrap window, the instance may bootstrap once more. It is the way
+// in for warm pools, rebuilt servers and certificates that have expired.
+const AdmitTag = "cloudhook-admit"
+
+const inviteFix = "To let it in, tag the instance " + AdmitTag + "=<the present time, such as 2026-01-31T12:00:00Z>"
+
+// listMaxAge bounds both a new machine's wait and what a flood of requests costs.
+const listMaxAge = 5 * time.Second
+
+// applicant is all that the decision on a client request rests on.
+type applicant struct {
+	claim
+	now     time.Time
+	window  time.Duration
+	cluster providers.Selector
+	// namesakes are the existing instances that fit the name.
+	namesakes []*providers.Instance
+	// node is the Node that holds the name, or nil.
+	node     *v1.Node
+	admitted admissions
+}
+
+// decideClient is pure. It returns the instance to admit, or nil and why not.
+func decideClient(a applicant) (*providers.Instance, Review) {
+	ours := slices.DeleteFunc(slices.Clone(a.namesakes), func(i *providers.Instance) bool { return !a.cluster.Matches(i) })
+	switch {
+	case a.cluster.IsEmpty():
+		return nil, hold(OutsideCluster, "Set cluster.instances in the cloudhook config", "nothing says which instances are the cluster's")
+	case len(a.namesakes) == 0:
+		return nil, hold(NoInstance, denyIfUnexpected, "no instance goes by the name %s", a.nodeName)
+	case len(ours) == 0:
+		return nil, outsideCluster(a.namesakes[0])
+	case len(ours) > 1:
+		return nil, hold(AmbiguousName, "Delete or rename all but one", "%d instances go by the name %s, among them %s and %s", len(ours), a.nodeName, ours[0].ID, ours[1].ID)
+	}
+	instance := ours[0]
+	invitedAt, err := time.Parse(time.RFC3339, instance.Tags[AdmitTag])
+	invited := err == nil && !invitedAt.After(a.now) && a.now.Sub(invitedAt) < a.window
+	earlier, wasAdmitted := a.admitted.byInstance[instance.ID]
+	// The same key again is a retry: of ours, or of a kubelet that restarted.
+	isRetry := wasAdmitted && earlier.keyDigest == a.keyDigest && earlier.nodeName == a.nodeName
+	switch {
+	case instance.State != providers.Running:
+		return nil, hold(NotRunning, denyIfUnexpected, "instance %s is not running but %s", instance.ID, instance.State)
+	case a.node != nil && !belongsTo(a.node, instance):
+		return nil, hold(NameHeld, "If its instance is gone, succession retires it; else see the Node's Events", "Node %s is another machine's", a.nodeName)
+	case a.node != nil && controller.IsReady(a.node):
+		return nil, hold(NameHeld, denyIfUnexpected, "Node %s is Ready, so its kubelet has a certificate", a.nodeName)
+	case a.node != nil && !invited:
+		return nil, hold(AlreadyAdmitted, inviteFix, "instance %s has already registered as Node %s", instance.ID, a.nodeName)
+	case wasAdmitted && !isRetry && (!invited || !invitedAt.After(earlier.at)):
+		return nil, hold(AlreadyAdmitted, inviteFix, "instance %s was already admitted, at %s", instance.ID, earlier.at.Format(time.RFC3339))
+	case !invited && a.now.Sub(instance.Started) > a.window:
+		return nil, hold(StartedLongAgo, inviteFix, "instance %s started more than %s ago", instance.ID, a.window)
+	}
+	return instance, Review{Reason: Approvable, Message: fmt.Sprintf("the name fits only instance %s, which runs and may join", instance.ID)}
+}
+
+func belongsTo(node *v1.Node, instance *providers.Instance) bool {
+	return verdict.RecordOf(node).InstanceID == instance.ID
+}
+
+// reviewClient judges by what is cached, so that refusing costs no call. Only a
+// request that passes goes on to the fresh reads.
+func (r *Reviewer) reviewClient(ctx context.Context, c claim, admitted func() (admissions, error)) Review {
+	snapshot, err := r.inventory.Snapshot(ctx, listMaxAge)
+	if err != nil {
+		return undecided(err)
+	}
+	a := applicant{claim: c, now: time.Now(), window: r.window, cluster: r.inventory.Cluster(), namesakes: snapshot.Named(c.nodeName)}
+	a.node, _ = r.nodes.Get(c.nodeName)
+	if instance, review := decideClient(a); instance == nil {
+		return review
+	}
+	if a.admitted, err = admitted(); err != nil {
+		return undecided(err)
+	}
+	instance, review := decideClient(a)
+	if instance == nil {
+		return review
+	}
+	if other := r.otherNodeOf(instance, c.nodeName); other != nil {
+		return hold(AlreadyAdmitted, "To rename the node, drain and delete that Node first", "instance %s has already registered as Node %s", instance.ID, other.Name)
+	}
+	if review, err = r.verify(ctx, a, instance, snapshot.Scope); err != nil {
+		review = undecided(err)
+	}
+	review.tookCalls = true
+	return review
+}
+
+// verify takes the decision again on fresh reads of the Node and the instance.
+func (r *Reviewer) verify(ctx context.Context, a applicant, instance *providers.Instance, scope string) (Review, error) {
+	node, err := r.client.CoreV1().Nodes().Get(ctx, a.nodeName, metav1.GetOptions{})
+	switch {
+	case err == nil:
+		a.node = node
+	case !apierrors.IsNotFound(err):
+		return Review{}, fmt.Errorf("read Node %s: %w", a.nodeName, err)
+	default:
+		a.node = nil
+		if leftover, err := r.leftoverOf(ctx, a.nodeName); err != nil || leftover != "" {
+			return hold(LeftoversRemain, "Wait: it goes by itself unless a finalizer holds it", "%s of an earlier Node %s still exists", leftover, a.nodeName), err
+		}
+	}
+	// An earlier holder of the name may be missing from the list, and have no Node.
+	for _, earlier := range a.admitted.byName[a.nodeName] {
+		if earlier.instanceID == instance.ID {
+			continue
+		}
+		if gone, err := r.isGone(ctx, earlier); err != nil || !gone {
+			return hold(NameHeld, "If that instance is gone, delete ConfigMap "+earlier.objectName(),
+				"instance %s was admitted as %s and is not known to be gone", earlier.instanceID, a.nodeName), err
+		}
+	}
+	fresh, err := r.inventory.Confirm(providers.Urgent(ctx), instance.ProviderID, instance.ID)
+	if err != nil {
+		return Review{}, err
+	}
+	a.namesakes = []*providers.Instance{fresh}
+	admit, review := decideClient(a)
+	if admit != nil {
+		review.admission = &admission{
+			instanceID: admit.ID, providerID: admit.ProviderID, scope: scope, nodeName: a.nodeName, keyDigest: a.keyDigest, at: a.now,
+			resourceVersion: a.admitted.byInstance[admit.ID].resourceVersion,
+		}
+	}
+	return review, nil
+}
+
+// leftoverOf names something of an earlier Node that a namesake would inherit,
+// or lose to the garbage collector.
+func (r *Reviewer) leftoverOf(ctx context.Context, name string) (string, error) {
+	if _, err := r.client.StorageV1().CSINodes().Get(ctx, name, metav1.GetOptions{}); err == nil {
+		return "the CSINode", nil
+	} else if !apierrors.IsNotFound(err) {
+		return "", fmt.Errorf("read CSINode %s: %w", name, err)
+	}
+	pods, err := r.client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", name).String()})
+	if err != nil {
+		return "", fmt.Errorf("list the pods of %s: %w", name, err)
+	}
+	for _, pod := range pods.Items {
+		_, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]
+		if pod.Spec.NodeName == name && pod.Status.StartTime != nil && pod.DeletionTimestamp == nil && !mirror {
+			return fmt.Sprintf("pod %s/%s", pod.Namespace, pod.Name), nil
+		}
+	}
+	return "", nil
+}
+
+// isGone reads afresh, and trusts a not-found only where the instance was seen.
+func (r *Reviewer) isGone(ctx context.Context, a admission) (bool, error) {
+	reading, err := r.inventory.Find(ctx, inventory.Ref{ProviderID: a.providerID, InstanceID: a.instanceID}, 0)
+	if errors.Is(err, providers.ErrForeign) {
+		return false, nil
+	}
+	return err == nil && reading.Scope == a.scope && (reading.Instance == nil || reading.Instance.State == providers.Deleted), err
+}

@@ -1,0 +1,153 @@
+package csr
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// Reason says why a request can or cannot be approved.
+type Reason string
+
+// The reasons. All but Approvable leave a request pending.
+const (
+	Approvable       Reason = "Approvable"
+	Renewal          Reason = "Renewal" // kube-controller-manager's to approve
+	BadShape         Reason = "BadShape"
+	WrongRequester   Reason = "WrongRequester"
+	NoInstance       Reason = "NoInstance"
+	AmbiguousName    Reason = "AmbiguousName"
+	OutsideCluster   Reason = "OutsideCluster"
+	NotRunning       Reason = "NotRunning"
+	StartedLongAgo   Reason = "StartedLongAgo"
+	AlreadyAdmitted  Reason = "AlreadyAdmitted"
+	NameHeld         Reason = "NameHeld"
+	LeftoversRemain  Reason = "LeftoversRemain"
+	NotThatInstance  Reason = "NotThatInstance"
+	UnknownAddress   Reason = "UnknownAddress"
+	CouldNotBeJudged Reason = "CouldNotBeJudged"
+)
+
+// Review is the judgement on one request.
+type Review struct {
+	// NodeName is empty if the request names no node.
+	NodeName string
+	Reason   Reason
+	// Message gives the evidence, and Fix what an operator can do.
+	Message, Fix string
+
+	// admission is what to record before approving a client request.
+	admission *admission
+	// tookCalls is true if the review went beyond what is cached.
+	tookCalls bool
+}
+
+func hold(reason Reason, fix, format string, args ...any) Review {
+	return Review{Reason: reason, Message: fmt.Sprintf(format, args...), Fix: fix}
+}
+
+func undecided(err error) Review {
+	return hold(CouldNotBeJudged, "It is tried again; if this lasts, check credentials and permissions", "%v", err)
+}
+
+const denyIfUnexpected = "If you did not expect this request, deny it and find out who sent it"
+
+// Options configure a [Reviewer] or a [Controller].
+type Options struct {
+	// BootstrapWindow is how long after its start an instance may ask for its
+	// first client certificate (default one hour).
+	BootstrapWindow time.Duration
+}
+
+// Reviewer judges requests and writes nothing.
+type Reviewer struct {
+	client    kubernetes.Interface
+	inventory *inventory.Inventory
+	judge     *verdict.Judge
+	nodes     corelisters.NodeLister
+	ledger    ledger
+	window    time.Duration
+}
+
+// NewReviewer returns a reviewer that finds past admissions in namespace. For
+// client requests it needs to list ConfigMaps there, get Nodes and CSINodes,
+// and list pods.
+func NewReviewer(client kubernetes.Interface, namespace string, inv *inventory.Inventory, nodes corelisters.NodeLister, options Options) *Reviewer {
+	return &Reviewer{
+		client:    client,
+		inventory: inv,
+		judge:     verdict.NewJudge(inv, nodes),
+		nodes:     nodes,
+		ledger:    ledger{client.CoreV1().ConfigMaps(namespace)},
+		window:    cmp.Or(options.BootstrapWindow, time.Hour),
+	}
+}
+
+// Review judges a request whose signer is one of the [Kind] values.
+func (r *Reviewer) Review(ctx context.Context, request *certificatesv1.CertificateSigningRequest) Review {
+	c, review := screen(request.Spec)
+	if review.Reason == Approvable {
+		review = r.reviewClaim(ctx, Kind(request.Spec.SignerName), c, admissionsOnce(ctx, r.ledger))
+	}
+	return review
+}
+
+// screen makes the checks that need nothing but the request.
+func screen(spec certificatesv1.CertificateSigningRequestSpec) (claim, Review) {
+	kind := Kind(spec.SignerName)
+	c, err := parse(spec)
+	review := Review{Reason: Approvable}
+	switch {
+	case kind != Serving && kind != Client:
+		review = hold(BadShape, "", "its signer %q is not a kubelet's", spec.SignerName)
+	case err != nil:
+		review = hold(BadShape, denyIfUnexpected, "this is not a kubelet's request: %v", err)
+	case kind == Client && isOwnNode(spec, c.nodeName):
+		review = hold(Renewal, "Bind system:nodes to the selfnodeclient cluster role", "renewals are approved by kube-controller-manager")
+	case kind == Client && !isBootstrapper(spec), kind == Serving && !isOwnNode(spec, c.nodeName):
+		review = hold(WrongRequester, denyIfUnexpected, "%q may not ask for a certificate of node %s", spec.Username, c.nodeName)
+	}
+	review.NodeName = c.nodeName
+	return c, review
+}
+
+func (r *Reviewer) reviewClaim(ctx context.Context, kind Kind, c claim, admitted func() (admissions, error)) (review Review) {
+	if kind == Serving {
+		review = r.reviewServing(ctx, c)
+	} else {
+		review = r.reviewClient(ctx, c, admitted)
+	}
+	review.NodeName = c.nodeName
+	return review
+}
+
+// otherNodeOf returns a Node of another name that is bound to the instance.
+func (r *Reviewer) otherNodeOf(instance *providers.Instance, name string) *v1.Node {
+	cloud := r.inventory.Cloud()
+	key, _ := cloud.ParseProviderID(instance.ProviderID)
+	nodes, _ := r.nodes.List(labels.Everything()) // a cache's List cannot fail
+	for _, node := range nodes {
+		if node.Name == name {
+			continue
+		}
+		if recorded := verdict.RecordOf(node).InstanceID; recorded != "" {
+			if recorded == instance.ID {
+				return node
+			}
+		} else if theirs, err := cloud.ParseProviderID(node.Spec.ProviderID); err == nil && theirs == key {
+			return node
+		}
+	}
+	return nil
+}

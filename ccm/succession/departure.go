@@ -1,0 +1,73 @@
+package succession
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+)
+
+// departureMemory is about as long as Kubernetes' own pod collector takes.
+const departureMemory = 90 * time.Second
+
+// departure is a deleted Node as it was last seen.
+type departure struct {
+	node *v1.Node
+	at   time.Time
+}
+
+func (c *Controller) noteDeparture(object any) {
+	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = tombstone.Obj
+	}
+	if node, ok := object.(*v1.Node); ok {
+		c.observed.Delete(node.UID)
+		if c.env.Mode() == controller.On && !controller.IsExempt(node) {
+			c.departed.Store(node.Name, departure{node, time.Now()})
+		}
+	}
+}
+
+// sweepAfterDeparture removes the pods of a gone instance whose Node someone
+// else deleted first. A namesake that came quickly would inherit them.
+func (c *Controller) sweepAfterDeparture(ctx context.Context, name string) error {
+	value, known := c.departed.Load(name)
+	if !known {
+		return nil
+	}
+	left := value.(departure)
+	done, err := c.sweep(ctx, left)
+	if done || time.Since(left.at) > departureMemory {
+		c.departed.CompareAndDelete(name, value)
+	}
+	return err
+}
+
+func (c *Controller) sweep(ctx context.Context, left departure) (done bool, err error) {
+	pods, err := c.podsOn(ctx, left.node.Name)
+	if err != nil {
+		return false, err
+	}
+	pods = filter(removable(pods, c.options.OwnPod, left.at), isUnforced)
+	if len(pods) == 0 || c.env.Mode() != controller.On {
+		return true, nil
+	}
+	v := c.judge.Confirm(ctx, left.node)
+	if !v.MayForce() {
+		return v.Reason != verdict.CloudError, nil
+	}
+	if _, err := c.env.Client.CoreV1().Nodes().Get(ctx, left.node.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return err == nil, err
+	}
+	if err := c.deletePods(ctx, pods, new(int64)); err != nil {
+		return false, err
+	}
+	c.announce(forcePods, situation{node: left.node, verdict: v}, pods)
+	return true, nil
+}

@@ -1,0 +1,79 @@
+package succession
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+)
+
+var (
+	stepsTotal = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "cloudhook_succession_steps_total",
+		Help: "Steps taken in retiring Nodes, by the reason of their Event.",
+	}, []string{"step"})
+	retiringNodes = metrics.NewGauge(&metrics.GaugeOpts{
+		Name: "cloudhook_succession_retiring_nodes",
+		Help: "Nodes whose retirement has begun and not ended.",
+	})
+
+	registerMetrics = sync.OnceFunc(func() { legacyregistry.MustRegister(stepsTotal, retiringNodes) })
+)
+
+func (c *Controller) announce(taken step, s situation, pods []v1.Pod) {
+	stepsTotal.WithLabelValues(string(taken)).Inc()
+	if taken == deleteNode && len(s.attachments) > 0 {
+		c.env.Recorder.Eventf(s.node, v1.EventTypeWarning, "VolumesStillAttached",
+			"VolumeAttachments %s did not go within %s; see their status and the CSI driver's log", strings.Join(s.attachments, ", "), s.detachTimeout)
+	}
+	c.env.Recorder.Event(s.node, v1.EventTypeNormal, string(taken), describe(taken, s, len(pods)))
+}
+
+func describe(taken step, s situation, pods int) string {
+	switch taken {
+	case begin:
+		return fmt.Sprintf("Keeping new pods off: %s. To stop this, annotate the Node %s=true", evidence(s.verdict), controller.ExemptAnnotation)
+	case markOutOfService:
+		return "Marked out of service, so that its volumes are released at once"
+	case backInService:
+		return "A kubelet reports for the Node again, so it is no longer marked out of service"
+	case stopPods:
+		return fmt.Sprintf("Asked %d pods to stop within their grace periods", pods)
+	case forcePods:
+		return fmt.Sprintf("Deleted %d pods at once, since their machine no longer exists", pods)
+	case awaitDetach:
+		return fmt.Sprintf("Waiting up to %s for %d volumes to detach", s.detachTimeout, len(s.attachments))
+	case deleteNode:
+		return "Deleted the Node: " + evidence(s.verdict)
+	}
+	if controller.IsExempt(s.node) {
+		return "Removed cloudhook's taints: the Node is exempt"
+	}
+	return "Removed cloudhook's taints: " + s.verdict.Message
+}
+
+func evidence(v verdict.Verdict) string {
+	switch {
+	case v.Successor != nil:
+		return fmt.Sprintf("%s, and instance %s has adopted its Node", v.Message, v.Successor.ID)
+	case v.Adopted:
+		return v.Message + ", and another machine has adopted its Node"
+	}
+	return v.Message
+}
+
+// reportOnce is all that observe mode does.
+func (c *Controller) reportOnce(s situation) {
+	if s.verdict.Answer != verdict.Gone || c.env.Mode() != controller.Observe {
+		return
+	}
+	if _, said := c.observed.LoadOrStore(s.node.UID, true); !said {
+		c.env.Recorder.Eventf(s.node, v1.EventTypeNormal, "WouldRetire", "Would retire the Node if modes.succession were on: %s", evidence(s.verdict))
+	}
+}
