@@ -51,7 +51,7 @@ func New(ctx context.Context, options providers.Options) (*Cloud, error) {
 			return nil, fmt.Errorf("find the AWS region: %w; set Region in the cloud config, or AWS_REGION", err)
 		}
 	}
-	connection.region = sdk.Region
+	connection.region, connection.anonymous = sdk.Region, sdk
 	sdk.Credentials = newRotatingCredentials(connection)
 
 	cloud, err := NewFromClients(connection.clients(sdk), config.Settings)
@@ -71,6 +71,8 @@ type connection struct {
 	cloudConfig
 	transport http.RoundTripper
 	metadata  *imds.Client
+	// anonymous is the SDK's configuration without credentials.
+	anonymous awssdk.Config
 }
 
 func (c *connection) load(ctx context.Context, options ...func(*sdkconfig.LoadOptions) error) (awssdk.Config, error) {

@@ -93,18 +93,18 @@ func (c *connection) credentialChain(ctx context.Context) (awssdk.CredentialsPro
 	sdk, err := c.load(ctx,
 		sdkconfig.WithCredentialsCacheOptions(early),
 		sdkconfig.WithEC2RoleCredentialOptions(func(o *ec2rolecreds.Options) { o.Client = c.metadata }),
-		sdkconfig.WithServiceOptions(func(_ string, options any) {
-			if o, isSTS := options.(*sts.Options); isSTS {
-				c.directSTS(o)
-				o.Retryer = awssdk.NopRetryer{}
-				o.APIOptions = append(o.APIOptions, gateLogins)
+		// The chain's own STS clients heed neither overrides nor AWS_ENDPOINT_URL.
+		sdkconfig.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = c.loginClient(client.Options().Credentials)
 			}
 		}),
+		sdkconfig.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Client = c.loginClient(nil) }),
 	)
 	if err != nil || c.roleARN == "" {
 		return sdk.Credentials, err
 	}
-	client := sts.NewFromConfig(sdk, func(o *sts.Options) {
+	client := c.loginClient(sdk.Credentials, func(o *sts.Options) {
 		// A role's trust policy may insist on these, against confused deputies.
 		role, _ := arn.Parse(c.roleARN)
 		o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Source-Account", role.AccountID))
@@ -113,6 +113,14 @@ func (c *connection) credentialChain(ctx context.Context) (awssdk.CredentialsPro
 		}
 	})
 	return awssdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(client, c.roleARN), early), nil
+}
+
+func (c *connection) loginClient(source awssdk.CredentialsProvider, more ...func(*sts.Options)) *sts.Client {
+	login := func(o *sts.Options) {
+		o.Credentials, o.Retryer = source, awssdk.NopRetryer{}
+		o.APIOptions = append(slices.Clip(o.APIOptions), gateLogins)
+	}
+	return sts.NewFromConfig(c.anonymous, append([]func(*sts.Options){c.directSTS, login}, more...)...)
 }
 
 // gateLogins sends the STS calls that the SDK makes by itself through [providers.Do].

@@ -33,12 +33,25 @@ func (s *Simulator) WriteConfig(dir string, endpoint cloudsim.Endpoint) (cloudsi
 	credentials, ca := filepath.Join(dir, "credentials"), filepath.Join(dir, "ca.pem")
 	config := cloudsim.Config{
 		File: filepath.Join(dir, "cloud.conf"),
-		Env:  []string{"AWS_EC2_METADATA_DISABLED=true", "AWS_SHARED_CREDENTIALS_FILE=" + credentials, "AWS_ENDPOINT_URL=" + endpoint.URL},
+		Env: []string{
+			"AWS_EC2_METADATA_DISABLED=true",
+			"AWS_SHARED_CREDENTIALS_FILE=" + credentials,
+			"AWS_ENDPOINT_URL=" + endpoint.URL,
+			// The SDK's own logins ignore the variable above.
+			"AWS_ENDPOINT_URL_STS=" + endpoint.URL,
+		},
 	}
 	text := fmt.Sprintf("[Global]\nRegion = %s\nVPC = %s\nSubnetID = %s\nKubernetesClusterID = demo\nSharedCredentialsFile = %q\n",
 		region, vpcID, subnetID(0), credentials)
-	for i, name := range []string{"EC2", "Elastic Load Balancing", "Elastic Load Balancing v2", "STS", "ec2imds"} {
-		text += fmt.Sprintf("\n[ServiceOverride \"%d\"]\nService = %s\nRegion = %s\nURL = %s\nSigningRegion = %[3]s\n", i+1, name, region, endpoint.URL)
+	for i, names := range [][2]string{
+		{"EC2", "ec2"},
+		{"Elastic Load Balancing", "elasticloadbalancing"},
+		{"Elastic Load Balancing v2", "elasticloadbalancing"},
+		{"STS", "sts"},
+		{"ec2imds", "ec2"},
+	} {
+		text += fmt.Sprintf("\n[ServiceOverride \"%d\"]\nService = %s\nSigningName = %s\nURL = %s\nRegion = %s\nSigningRegion = %[5]s\n",
+			i+1, names[0], names[1], endpoint.URL, region)
 	}
 	if err := os.WriteFile(config.File, []byte(text), 0o600); err != nil {
 		return config, err
