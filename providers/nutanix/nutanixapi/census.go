@@ -17,6 +17,7 @@ type census struct {
 	sightings map[string]sighting
 	// rounds counts the lists that have begun.
 	rounds int
+	begun  time.Time
 	// scope and completed describe the last complete list.
 	scope             string
 	completed, failed time.Time
@@ -36,8 +37,14 @@ func (c *census) extID(key string) string {
 func (c *census) begin() (round int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rounds++
+	c.rounds, c.begun = c.rounds+1, time.Now()
 	return c.rounds
+}
+
+func (c *census) sinceLastList() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Since(c.begun)
 }
 
 // sighted notes a VM that was read by key, without overruling a list's choice

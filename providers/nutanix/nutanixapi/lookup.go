@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
 	"github.com/cloudhook-dev/cloudhook/providers/nutanix"
 )
+
+const heirCheckInterval = time.Minute
 
 // List implements [providers.Cloud]. Of VMs that share a biosUuid it returns the
 // one that is the machine now.
@@ -73,7 +76,7 @@ func (c *Cloud) find(ctx context.Context, key string) (*vm, error) {
 		found, err := c.client.getVM(ctx, extID)
 		if err == nil {
 			c.census.sighted(key, found)
-			return found, nil
+			return c.orItsHeir(ctx, key, found), nil
 		}
 		if !isNoSuchVM(err) {
 			return nil, err
@@ -88,6 +91,19 @@ func (c *Cloud) find(ctx context.Context, key string) (*vm, error) {
 		return nil, fmt.Errorf("%w %q: it is neither a UUID nor a VM's providerID attribute", providers.ErrMalformedID, nutanix.ProviderID(key))
 	}
 	return nil, &providers.Error{Operation: missing.Operation, Kind: providers.ErrNotFound, Err: missing.Err}
+}
+
+// orItsHeir looks now and then whether a VM that is off is only what a failover
+// left behind. It exists either way, so a failed list changes nothing.
+func (c *Cloud) orItsHeir(ctx context.Context, key string, found *vm) *vm {
+	if found.isOn() || c.census.sinceLastList() < heirCheckInterval {
+		return found
+	}
+	vms, _, _ := c.survey(ctx)
+	if heir := claims(vms)[key]; heir != nil && heir.extID != found.extID {
+		return heir
+	}
+	return found
 }
 
 var errIncompleteSearch = fmt.Errorf("%w: Prism Central did not list as many VMs as it counts, so the VM may have failed over to one that was left out", providers.ErrUnavailable)

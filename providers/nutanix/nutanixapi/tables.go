@@ -60,7 +60,11 @@ func (t *table[T]) covering(ctx context.Context, ids []string) (map[string]T, er
 	rows = make(map[string]T, len(loaded.items))
 	maps.Copy(rows, t.rows)
 	maps.Copy(rows, loaded.items)
-	t.rows, t.freshUntil, t.absent = rows, now.Add(t.maxAge), map[string]time.Time{}
+	t.rows, t.freshUntil = rows, now.Add(t.maxAge)
+	if t.absent == nil {
+		t.absent = map[string]time.Time{}
+	}
+	maps.DeleteFunc(t.absent, func(_ string, retry time.Time) bool { return retry.Before(now) })
 	for _, id := range ids {
 		if _, known := rows[id]; !known {
 			t.absent[id] = now.Add(tableRetry)

@@ -31,7 +31,7 @@ func (x exchange) reply(status int, format string, args ...any) {
 }
 
 func (x exchange) data(status int, entity string) {
-	x.reply(status, `{"data":%s,"metadata":{"flags":[{"name":"hasError","value":false},{"name":"isPaginated","value":false}]}}`, entity)
+	x.reply(status, `{"$reserved":{"$fv":"v4.r2"},"data":%s,"metadata":{"flags":[{"name":"hasError","value":false},{"name":"isPaginated","value":false}]}}`, entity)
 }
 
 func (x exchange) fail(status int, code, group, message string) {
@@ -50,7 +50,7 @@ func (x exchange) failV3(status int, reason, message string) {
 
 // noSuchPath is the gateway's answer to an API version that it does not know.
 func (x exchange) noSuchPath() {
-	x.reply(http.StatusNotFound, `{"status":404,"error":"Not Found","path":%s}`, quote(x.r.URL.Path))
+	x.reply(http.StatusNotFound, `{"message":"The requested URL was not found on the server."}`)
 }
 
 func (x exchange) fault(fault cloudsim.Fault) {

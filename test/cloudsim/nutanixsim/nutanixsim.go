@@ -1,5 +1,9 @@
 // Package nutanixsim simulates a Prism Central: virtual machines, clusters,
 // hosts and categories on the v4 and v3 APIs, and Flow load-balancer sessions.
+//
+// Of its error codes only those for a missing VM, login or ETag and for a v3
+// denial are known from real replies. So is the shape of a session, but not how
+// Flow validates an update.
 package nutanixsim
 
 import (

@@ -46,8 +46,8 @@ func (s *Simulator) CreatePool(spec cloudsim.PoolSpec) string {
 	defer s.mu.Unlock()
 	spec.Port = cmp.Or(spec.Port, 6443)
 	created := &session{id: cloudsim.UUID("session", len(s.sessions)), spec: spec}
-	settings := fmt.Appendf(nil, `{"$objectType":"networking.v4.config.LoadBalancerSession","extId":%q,"name":%s,"description":"Made by the operator",`+
-		`"type":"NETWORK_LOAD_BALANCER","algorithm":"FIVE_TUPLE_HASH","vpcReference":%q,`+
+	settings := fmt.Appendf(nil, `{"$objectType":"networking.v4.config.LoadBalancerSession","$reserved":{"$fv":"v4.r2"},"extId":%q,"name":%s,`+
+		`"description":"Made by the operator","type":"NETWORK_LOAD_BALANCER","algorithm":"FIVE_TUPLE_HASH","vpcReference":%q,`+
 		`"listener":{"protocol":"TCP","portRanges":[{"startPort":%[4]d,"endPort":%[4]d}],"virtualIP":{"assignmentType":"DYNAMIC","subnetReference":%[5]q}},`+
 		`"healthCheckConfig":{"intervalSecs":10,"timeoutSecs":5,"successThreshold":4,"failureThreshold":6}}`,
 		created.id, quote(spec.Name), vpcID, spec.Port, vpcSubnetID)
