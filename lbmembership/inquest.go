@@ -36,11 +36,12 @@ type inquest struct {
 // must precede the list, so that the list shows who has their addresses now.
 func (w *worker) gone(in *Input, role Role) map[string]bool {
 	gone := map[string]bool{}
+	linger := role == Outbound && !w.crowded()
 	for id, q := range w.inquests {
 		isSuccessor := func(instance *providers.Instance) bool { return instance.ID == q.successor }
 		switch {
 		case q.firstGone.IsZero(), q.firstGone.After(w.survey.insisted), in.Now.Sub(q.lastGone) > verdictLifetime:
-		case role == Outbound && !w.crowded && in.Now.Sub(q.firstGone) < outboundLinger:
+		case linger && in.Now.Sub(q.firstGone) < outboundLinger:
 		case q.successor != "" && !slices.ContainsFunc(in.Instances, isSuccessor):
 		default:
 			gone[id] = true

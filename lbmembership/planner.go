@@ -210,15 +210,13 @@ func (p *planner) keepOneAlive() {
 	if p.survivor || first < 0 {
 		return
 	}
-	step := p.plan.Remove[first]
-	if slices.ContainsFunc(p.plan.Add, func(s Step) bool { return serving(s) && !p.resting[s.Member.Key] }) {
+	joining := slices.ContainsFunc(p.plan.Add, func(s Step) bool { return serving(s) && !p.resting[s.Member.Key] })
+	if joining && (p.facts.Capacity == 0 || p.takenAfterRemovals()+1 < p.facts.Capacity) {
 		p.plan.Remove = slices.Delete(p.plan.Remove, first, first+1)
-		if p.facts.Capacity != 1 {
-			return
-		}
-	} else {
-		p.plan.Remove = slices.DeleteFunc(p.plan.Remove, func(s Step) bool { return s.Member.Template || removable(s) })
+		return
 	}
+	step := p.plan.Remove[first]
+	p.plan.Remove = slices.DeleteFunc(p.plan.Remove, func(s Step) bool { return s.Member.Template || removable(s) })
 	p.notify(step.notice(WouldEmpty, "removing the excluded Nodes would leave it no live instance, so they stay: let another node join, or set ignoreExcludeLabel on the pool"))
 }
 
@@ -289,6 +287,16 @@ func (p *planner) strangersByKey() map[string]string {
 	return strangers
 }
 
+func (p *planner) takenAfterRemovals() int {
+	taken := p.taken
+	for _, step := range p.plan.Remove {
+		if !step.Member.Template {
+			taken--
+		}
+	}
+	return taken
+}
+
 // shareSlots queues the additions that do not fit, and claims those that do.
 func (p *planner) shareSlots() {
 	missing := p.plan.Wanted - p.plan.Present
@@ -296,13 +304,7 @@ func (p *planner) shareSlots() {
 		slices.SortStableFunc(p.plan.Add, func(a, b Step) int { return cmp.Compare(p.rank(a), p.rank(b)) })
 		fit := len(p.plan.Add) - (missing - room)
 		p.plan.Add, p.plan.Queued = p.plan.Add[:fit:fit], p.plan.Add[fit:]
-		needed := p.taken + missing
-		for _, step := range p.plan.Remove {
-			if !step.Member.Template {
-				needed--
-			}
-		}
-		if needed > p.facts.Capacity {
+		if needed := p.takenAfterRemovals() + missing; needed > p.facts.Capacity {
 			p.notify(Notice{Reason: Shortfall, Message: fmt.Sprintf("it has room for %d members but needs %d: %s",
 				p.facts.Capacity, needed, cmp.Or(p.facts.CapacityHint, "raise its quota"))})
 		}

@@ -40,8 +40,8 @@ type worker struct {
 	survey survey
 	ledger ledger
 	pacing pacing
-	// crowded is true if a member is waiting for a slot.
-	crowded      bool
+	// queued is true if the latest plan had more members than slots.
+	queued       bool
 	missingSince map[string]time.Time
 	// standing holds the notices that were given and still apply.
 	standing map[Notice]bool
@@ -227,13 +227,22 @@ func (w *worker) matchByClaim(in Input, unmatched []Node) {
 
 func (w *worker) noteMissing(plan Plan) {
 	missingSince := make(map[string]time.Time, len(plan.Add)+len(plan.Queued))
-	w.crowded = len(plan.Queued) > 0
+	w.queued = len(plan.Queued) > 0
 	for _, step := range slices.Concat(plan.Add, plan.Queued) {
 		key := step.Member.Key
 		missingSince[key] = cmp.Or(w.missingSince[key], time.Now())
-		w.crowded = w.crowded || w.pacing[key] != nil && w.pacing[key].overQuota()
 	}
 	w.missingSince = missingSince
+}
+
+// crowded reports whether a member is waiting for a slot.
+func (w *worker) crowded() bool {
+	for key := range w.missingSince {
+		if h := w.pacing[key]; h != nil && h.overQuota() {
+			return true
+		}
+	}
+	return w.queued
 }
 
 // report hands over the plan, and those of its notices that are new.

@@ -1,0 +1,191 @@
+package lbmembership_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	lb "github.com/cloudhook-dev/cloudhook/lbmembership"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+func TestMemberThatVanishedDuringARestartGoesAndAForeignOneStays(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.pools["pool"][ipD] = true
+		h.settle()
+		h.stop()
+		h.destroy("b")
+		h.start()
+		expect(t, "members", h.members(), ipA, ipD)
+		h.wait(time.Minute)
+		h.stop()
+		if _, kept := h.saved["pool"][ipB]; kept {
+			t.Error("the removed member is still claimed")
+		}
+	})
+}
+
+func TestNothingIsRemovedWithoutConfirmation(t *testing.T) {
+	for name, blind := range map[string]func(*harness){
+		"a partial list":                   func(h *harness) { h.unlisted["b"] = true },
+		"a partial list and failing reads": func(h *harness) { h.unlisted["b"], h.getErr = true, providers.ErrThrottled },
+		"a failing list":                   func(h *harness) { h.listErr = providers.ErrUnavailable },
+		"credentials of another project":   func(h *harness) { h.scope = "elsewhere" },
+		"an unlisted heir to ID and address": func(h *harness) {
+			delete(h.instances, "b")
+			h.instances["heir"], h.unlisted["heir"] = machine("heir", ipB, func(i *providers.Instance) { i.ProviderID = "toy://b" }), true
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+				h.settle()
+				h.edit(func() { blind(h) })
+				h.wait(10 * time.Minute)
+				h.stop()
+				h.start()
+				h.wait(10 * time.Minute)
+				expect(t, "writes", h.takeWrites())
+			})
+		})
+	}
+}
+
+func TestClaimsOutliveWrongCredentials(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.settle()
+		h.edit(func() { h.scope = "elsewhere" })
+		h.destroy("b")
+		h.wait(10 * time.Minute)
+		h.expectHeard(lb.ConfirmFailed, 2, 2)
+		h.edit(func() { h.scope = "home" })
+		h.wait(2 * time.Minute)
+		expect(t, "members", h.members(), ipA)
+	})
+}
+
+func TestJustLaunchedInstanceSurvivesALaggingAPI(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.launch(machine("c", ipC, func(i *providers.Instance) { i.Started = time.Now() }))
+		h.settle()
+		h.edit(func() { h.invisible["c"] = true })
+		h.wait(100 * time.Second)
+		expect(t, "writes within the grace period", h.takeWrites())
+		h.wait(2 * time.Minute)
+		expect(t, "writes after it", h.takeWrites(), "-"+ipC)
+	})
+}
+
+func TestTerminatedInstanceNeedsNoGracePeriod(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		young := func(i *providers.Instance) { i.Started = time.Now() }
+		h.launch(machine("c", ipC, young))
+		h.settle()
+		h.launch(machine("c", ipC, young, inState(providers.Deleted)))
+		h.wait(10 * time.Second)
+		expect(t, "members", h.members(), ipA, ipB)
+	})
+}
+
+func TestHeirKeepsOutboundWhileTheAPILags(t *testing.T) {
+	scenario(t, lb.Outbound, func(t *testing.T, h *harness) {
+		h.settle()
+		h.edit(func() {
+			delete(h.instances, "b")
+			h.instances["heir"], h.invisible["heir"] = machine("heir", ipB), true
+		})
+		h.wait(45 * time.Second)
+		h.edit(func() { clear(h.invisible) })
+		h.wait(5 * time.Minute)
+		expect(t, "writes", h.takeWrites())
+
+		h.destroy("heir")
+		h.wait(90 * time.Second)
+		expect(t, "members once the heir is gone too", h.members(), ipA)
+	})
+}
+
+func TestAddressThatPassedToAStrangerIsNoLongerOurs(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.settle()
+		h.destroy("b")
+		h.launch(machine("x", ipB, stranger))
+		h.wait(time.Minute)
+		h.expectHeard(lb.LeftAlone, 1, 1)
+		h.destroy("x")
+		h.wait(10 * time.Minute)
+		expect(t, "writes", h.takeWrites())
+	})
+}
+
+func TestClaimEndsOnceTheCloudHasDroppedTheMember(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.settle()
+		h.destroy("b")
+		h.evict(ipB)
+		h.wait(3 * time.Minute)
+		h.edit(func() { h.pools["pool"][ipB] = true })
+		h.wait(10 * time.Minute)
+		expect(t, "members", h.members(), ipA, ipB)
+	})
+}
+
+func TestExemptNodeKeepsItsDeadMember(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.setNode("b", lb.Node{Exempt: true})
+		h.settle()
+		h.destroy("b")
+		h.wait(10 * time.Minute)
+		expect(t, "members while exempt", h.members(), ipA, ipB)
+		h.setNode("b", lb.Node{})
+		h.wait(5 * time.Second)
+		expect(t, "members", h.members(), ipA)
+	})
+}
+
+func TestReplacementAtQuotaGetsTheSlot(t *testing.T) {
+	for name, limit := range map[string]func(*harness){
+		"a known quota":    func(h *harness) { h.quota, h.facts.Capacity = 2, 2 },
+		"an unknown quota": func(h *harness) { h.quota = 2 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, lb.Outbound, func(t *testing.T, h *harness) {
+				limit(h)
+				h.settle()
+				h.destroy("b")
+				h.launch(machine("c", ipC))
+				h.wait(12 * time.Second)
+				expect(t, "members", h.members(), ipA, ipC)
+			})
+		})
+	}
+}
+
+func TestLastMemberStaysUntilItsReplacementHasJoined(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.failing[ipB] = errors.New("refused")
+		h.settle()
+		h.setNode("a", lb.Node{Excluded: true})
+		h.wait(10 * time.Minute)
+		expect(t, "members", h.members(), ipA)
+		h.expectHeard(lb.WouldEmpty, 1, 10)
+		h.edit(func() { clear(h.failing) })
+		h.wait(6 * time.Minute)
+		expect(t, "members", h.members(), ipB)
+	})
+}
+
+func TestMemberOnItsWayOutDoesNotCountAsRemaining(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.settle()
+		h.edit(func() { h.hanging[ipA] = true })
+		h.setNode("a", lb.Node{Excluded: true})
+		h.wait(2 * time.Second)
+		h.setNode("a", lb.Node{})
+		h.setNode("b", lb.Node{Excluded: true})
+		h.wait(time.Minute)
+		expect(t, "writes while a's removal hangs", h.takeWrites(), "-"+ipA)
+		h.edit(func() { clear(h.hanging) })
+		h.wait(5 * time.Second)
+		expect(t, "writes afterwards", h.takeWrites(), "+"+ipA, "-"+ipB)
+	})
+}
