@@ -118,6 +118,15 @@ func (w *poolWriter) fail(edits []edit, err error) {
 // write reads and writes again after a conflict, which is either another write
 // in progress or a member that someone has just added.
 func (w *poolWriter) write(ctx context.Context, edits []edit) (err error) {
+	// Two batches that rest on the same read would undo each other.
+	stored, _ := w.cloud.writeTurns.LoadOrStore(w.balancer.ID, make(chan struct{}, 1))
+	turn := stored.(chan struct{})
+	select {
+	case turn <- struct{}{}:
+		defer func() { <-turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	for attempt := range writeAttempts {
 		if err := providers.Sleep(ctx, time.Duration(attempt)*firstPoll); err != nil {
 			return err

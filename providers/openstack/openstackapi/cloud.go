@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"sync"
 
 	"github.com/gophercloud/gophercloud/v2"
 
@@ -22,6 +23,8 @@ type Cloud struct {
 	scopes   scopeHistory
 
 	flavorLabels, networkNames sideTable
+	// writeTurns holds a chan struct{} for each load balancer that was written to.
+	writeTurns sync.Map
 }
 
 var (

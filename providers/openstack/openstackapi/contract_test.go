@@ -32,7 +32,7 @@ func TestPoolsContract(t *testing.T) {
 		"IPv6 VIP, IPv4 VMs": func(b *openstacksim.Balancer) { b.VIPs = []netip.Addr{netip.MustParseAddr("2001:db8::1")} },
 	} {
 		t.Run(name, func(t *testing.T) {
-			setup := contract.Simulated(openstacksim.New, openstackapi.New, cloudsim.Spec{}, cloudsim.PoolSpec{Name: "api", Port: port})
+			setup := contract.Simulated(openstacksim.New, openstackapi.New, cloudsim.Spec{}, cloudsim.PoolSpec{Name: "api", Port: memberPort})
 			contract.Pools(t, contract.Setup{Simulated: true, New: func(t *testing.T) contract.Subject {
 				subject := setup.New(t)
 				create := subject.CreatePool
@@ -46,5 +46,3 @@ func TestPoolsContract(t *testing.T) {
 		})
 	}
 }
-
-const port = 6443
