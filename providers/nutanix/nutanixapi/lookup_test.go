@@ -106,7 +106,7 @@ func TestPartialListNeverProvesAbsence(t *testing.T) {
 			r.Failover(hidden.ID, nutanixsim.Recovery{})
 			r.Wire().Inject(cloudsim.Always(cloudsim.PartialList))
 			r.list()
-			r.expectUnknown(hidden.ProviderID)
+			expectMentions(t, r.expectUnknown(hidden.ProviderID), "as many VMs as it counts")
 			r.Wire().Reset()
 			if found, err := r.cloud.Locate(t.Context(), []string{hidden.ID}); err == nil || r.Wire().Counts().ListPages > 0 {
 				t.Errorf("Locate = %v, %v after %v; want an error and no second list", found, err, r.Wire().Calls())
@@ -119,19 +119,36 @@ func TestPartialListNeverProvesAbsence(t *testing.T) {
 }
 
 func TestVMShiftedBetweenPagesIsNotGone(t *testing.T) {
-	simulate(t, "", func(_ *testing.T, r *rig) {
-		machines := r.launch(150)
-		firstOfSecondPage, pages := machines[100], 0
-		r.Failover(firstOfSecondPage.ID, nutanixsim.Recovery{})
-		r.Wire().Inject(func(call cloudsim.Call) cloudsim.Fault {
-			if call.ListPage {
-				if pages++; pages == 2 {
-					r.Fleet().Delete(machines[0].ID)
+	for _, newcomers := range []int{0, 2} {
+		simulate(t, "", func(t *testing.T, r *rig) {
+			machines := r.launch(150)
+			firstOfSecondPage, pages := machines[100], 0
+			r.Failover(firstOfSecondPage.ID, nutanixsim.Recovery{})
+			r.Wire().Inject(func(call cloudsim.Call) cloudsim.Fault {
+				if call.ListPage {
+					if pages++; pages == 2 {
+						r.Fleet().Delete(machines[0].ID)
+						r.launch(newcomers)
+					}
 				}
-			}
-			return cloudsim.NoFault
+				return cloudsim.NoFault
+			})
+			expectMentions(t, r.expectUnknown(firstOfSecondPage.ProviderID), "as many VMs as it counts")
 		})
-		r.expectUnknown(firstOfSecondPage.ProviderID)
+	}
+}
+
+func TestAnotherUsersListProvesNothing(t *testing.T) {
+	simulate(t, "", func(_ *testing.T, r *rig) {
+		m := r.launch(1)[0]
+		r.Failover(m.ID, nutanixsim.Recovery{})
+		r.setCredentials(nutanixsim.Credentials(nutanixsim.RestrictedUser))
+		r.list()
+		time.Sleep(9 * time.Second)
+		r.list()
+		r.setCredentials(nutanixsim.Credentials(nutanixsim.User))
+		time.Sleep(time.Second)
+		r.get(m.ProviderID)
 	})
 }
 
@@ -195,8 +212,9 @@ func TestUnknownAPIVersionIsNeverAMissingVM(t *testing.T) {
 			t.Errorf("got %s: the outage left the client on an old API", got)
 		}
 
-		r.overrides["/v4.2/ahv/config/vms/"+m.ID], r.overrides["/info"] = http.NotFound, http.NotFound
-		r.expectUnknown(m.ProviderID)
+		r.overrides["/v4.2/ahv/config/vms/"+m.ID] = http.NotFound
+		r.overrides["/info"] = func(http.ResponseWriter, *http.Request) { t.Error("a version that has answered was doubted") }
+		expectMentions(t, r.expectUnknown(m.ProviderID), "no Prism error code")
 	})
 }
 
@@ -236,10 +254,10 @@ func TestOnlyTheVMsOwnErrorCodeMeansGone(t *testing.T) {
 		"another VM":             {200, `{"data":{"extId":"other"}}`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, "", func(_ *testing.T, r *rig) {
+			simulate(t, "", func(t *testing.T, r *rig) {
 				id := cloudsim.UUID("absent")
 				r.answer(id, c.status, c.body)
-				r.expectUnknown("nutanix://" + id)
+				expectMentions(t, r.expectUnknown("nutanix://"+id), "View_Existing_Virtual_Machine")
 			})
 		})
 	}
