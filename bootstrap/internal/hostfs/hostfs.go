@@ -1,0 +1,125 @@
+// Package hostfs reads and writes a machine's files, which may lie under a
+// directory instead of at "/". Paths are absolute, as the machine sees them.
+package hostfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// MaxFileSize limits every file that is read.
+const MaxFileSize = 1 << 20
+
+// Root is the absolute path of the machine's "/". The zero value is the running
+// system. It is an [fs.FS] too.
+type Root string
+
+// Path returns where name really is. Symbolic links are followed as in a
+// chroot, so that the kubelet's absolute links do not lead out of an image.
+func (r Root) Path(name string) string {
+	if r == "" {
+		return path.Join("/", name)
+	}
+	const maxLinks = 40
+	resolved, pending := "/", strings.Split(name, "/")
+	for links := 0; len(pending) > 0; {
+		next := path.Join(resolved, pending[0])
+		pending = pending[1:]
+		target, err := os.Readlink(filepath.Join(string(r), next))
+		if err != nil {
+			resolved = next
+			continue
+		}
+		if links++; links > maxLinks {
+			return filepath.Join(string(r), "\x00too many links") // which no call accepts
+		}
+		if path.IsAbs(target) {
+			resolved, target = "/", strings.TrimPrefix(target, string(r)+"/")
+		}
+		pending = append(strings.Split(target, "/"), pending...)
+	}
+	return filepath.Join(string(r), resolved)
+}
+
+// entry is like Path, but does not follow a link in the last element.
+func (r Root) entry(name string) string {
+	return filepath.Join(r.Path(path.Dir(name)), path.Base(name))
+}
+
+// Open does not block on a FIFO.
+func (r Root) Open(name string) (fs.File, error) {
+	file, err := os.OpenFile(r.Path(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// ReadFile refuses a file over [MaxFileSize].
+func (r Root) ReadFile(name string) ([]byte, error) {
+	file, err := r.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	if len(content) > MaxFileSize {
+		return nil, fmt.Errorf("%s is larger than the limit of 1 MiB", name)
+	}
+	return content, err
+}
+
+// ReadOptional returns nil for a file that does not exist.
+func (r Root) ReadOptional(name string) ([]byte, error) {
+	content, err := r.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return content, err
+}
+
+// Line returns a small file's trimmed content, or "" if it cannot be read.
+func (r Root) Line(name string) string {
+	content, _ := r.ReadFile(name)
+	return strings.Trim(string(content), " \t\r\n\x00")
+}
+
+// Exists follows links.
+func (r Root) Exists(name string) bool {
+	_, err := os.Stat(r.Path(name))
+	return err == nil
+}
+
+// Glob returns the sorted names that match a pattern in their last element.
+func (r Root) Glob(pattern string) []string {
+	dir, base := path.Split(pattern)
+	entries, _ := os.ReadDir(r.Path(dir))
+	var names []string
+	for _, entry := range entries {
+		if matched, _ := path.Match(base, entry.Name()); matched {
+			names = append(names, dir+entry.Name())
+		}
+	}
+	return names
+}
+
+// Hostname returns the kernel's hostname, or an image's /etc/hostname.
+func (r Root) Hostname() string {
+	if r == "" {
+		name, _ := os.Hostname()
+		return name
+	}
+	for line := range strings.Lines(r.Line("/etc/hostname")) {
+		if line = strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF")); line != "" && line[0] != '#' {
+			return line
+		}
+	}
+	return ""
+}

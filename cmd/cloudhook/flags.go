@@ -1,0 +1,175 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cloudhook-dev/cloudhook/bootstrap"
+	"github.com/cloudhook-dev/cloudhook/bootstrap/distro"
+	"github.com/cloudhook-dev/cloudhook/internal/configfile"
+	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/aws"
+	"github.com/cloudhook-dev/cloudhook/providers/azure"
+	"github.com/cloudhook-dev/cloudhook/providers/nutanix"
+	"github.com/cloudhook-dev/cloudhook/providers/openstack"
+	"github.com/cloudhook-dev/cloudhook/systemd"
+)
+
+const (
+	// The program reads this file, not the unit, so that a command typed by
+	// hand gives the same answer as the one that systemd runs.
+	settingsFile = "/etc/cloudhook/cloudhook.env"
+	disabledFile = "/etc/cloudhook/disabled"
+)
+
+// settings are the flags that settingsFile can set.
+var settings = []string{"provider", "distro", "name-policy", "node-name", "node-ip", "set-hostname", "openstack-region", "metadata-url", "timeout"}
+
+type flagGroups int
+
+const (
+	distroFlag flagGroups = 1 << iota
+	dryRunFlag
+	cloudFlags
+	identityFlags = distroFlag | cloudFlags
+)
+
+func (a *app) sources() []providers.BootSource {
+	return []providers.BootSource{aws.Boot{}, azure.Boot{}, nutanix.Boot{}, openstack.Boot{Region: a.region}}
+}
+
+func (a *app) addFlags(command *cobra.Command, groups flagGroups) {
+	flags, o := command.Flags(), &a.options
+	flags.SortFlags = false
+	choice := func(into *string, name, shorthand string, values ...string) {
+		flags.StringVarP(into, name, shorthand, values[0], "one of "+strings.Join(values, ", "))
+		_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+	}
+	if groups&cloudFlags != 0 {
+		clouds := []string{"auto"}
+		for _, source := range a.sources() {
+			clouds = append(clouds, source.Name())
+		}
+		choice(&o.Provider, "provider", "", clouds...)
+		choice((*string)(&o.NamePolicy), "name-policy", "", "auto", "hostname", "instance-name", "instance-id")
+		flags.StringVar(&o.NodeName, "node-name", "", "use this `name`, unless the node has registered under another")
+		flags.StringVar(&o.NodeIP, "node-ip", "", "also set the node's `addresses`: ipv4, ipv6 or an address, or two of these with a comma")
+		flags.BoolVar(&o.SetHostname, "set-hostname", false, "make the node name the OS hostname, so that a plain \"kubeadm join\" agrees")
+		flags.StringVar(&a.region, "openstack-region", "", "put this `region` into OpenStack provider IDs")
+		flags.StringVar(&o.MetadataURL, "metadata-url", "", "scheme, host and port of the metadata service, if not the cloud's own")
+		flags.DurationVar(&o.Timeout, "timeout", bootstrap.DefaultTimeout, "how long to wait for metadata")
+	}
+	if groups&distroFlag != 0 {
+		var distros []string
+		for _, name := range distro.Names() {
+			distros = append(distros, string(name))
+		}
+		choice((*string)(&o.Distro), "distro", "", distros...)
+	}
+	flags.StringVar(&o.Root, "root", "", "read and write every file under `dir`, and do not call systemd")
+	_ = command.MarkFlagDirname("root")
+	if groups&dryRunFlag != 0 {
+		flags.BoolVar(&o.DryRun, "dry-run", false, "print what would change, and change nothing")
+	}
+	if groups != distroFlag {
+		choice(&a.output, "output", "o", outputs(groups)...)
+	}
+}
+
+func outputs(groups flagGroups) []string {
+	if groups&cloudFlags != 0 {
+		return []string{"text", "json", "name"}
+	}
+	return []string{"text", "json"}
+}
+
+func (a *app) checkOutput(groups flagGroups) error {
+	if !slices.Contains(outputs(groups), a.output) {
+		return fmt.Errorf("unknown output %q: use one of %s", a.output, strings.Join(outputs(groups), ", "))
+	}
+	return nil
+}
+
+// configure completes the options from the settings file.
+func (a *app) configure(command *cobra.Command) error {
+	a.options.Log = newLogger(a.stderr)
+	if err := a.applySettings(command); err != nil {
+		// A mistake in the settings must not defeat the off switch, or a package's scripts.
+		_, enabled := os.Stat(filepath.Join(a.options.Root, disabledFile))
+		if enabled != nil && !strings.HasSuffix(command.Name(), "install") {
+			return fmt.Errorf("%s: %w", settingsFile, err)
+		}
+		a.options.Log.Warn(settingsFile + ": " + err.Error())
+	}
+	a.options.Sources = a.sources()
+	switch {
+	case a.options.Timeout == 0:
+		return errors.New("--timeout: it must be positive")
+	case strings.ContainsAny(a.region, "/ \t"):
+		return errors.New("--openstack-region: it cannot hold a slash or a space")
+	}
+	return nil
+}
+
+func (a *app) applySettings(command *cobra.Command) error {
+	text, err := configfile.Read(filepath.Join(a.options.Root, settingsFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	values, err := parseSettings(text)
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if flag := command.Flags().Lookup(name); flag != nil && !flag.Changed && flag.Value.Set(values[name]) != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %q is not a %s", settingName(name), values[name], flag.Value.Type()))
+			_ = flag.Value.Set(flag.DefValue)
+		}
+	}
+	return err
+}
+
+// parseSettings returns values by flag name. Unlike systemd it skips no line,
+// since a setting that is silently lost could name a node for life.
+func parseSettings(text []byte) (map[string]string, error) {
+	values := map[string]string{}
+	var mistakes []error
+	for i, line := range strings.Split(string(text), "\n") {
+		// No value holds these, so they can only start a comment.
+		line, _, _ = strings.Cut(line, "#")
+		if line, _, _ = strings.Cut(line, ";"); strings.TrimSpace(line) == "" {
+			continue
+		}
+		variables, err := systemd.ParseEnvironment([]byte(line))
+		if err != nil || len(variables) != 1 {
+			mistakes = append(mistakes, fmt.Errorf("line %d is not NAME=value", i+1))
+		}
+		for key, value := range variables {
+			known := slices.IndexFunc(settings, func(flag string) bool { return strings.EqualFold(settingName(flag), key) })
+			if known < 0 {
+				mistakes = append(mistakes, fmt.Errorf("line %d: unknown setting %s; use CLOUDHOOK_ and one of %s", i+1, key,
+					strings.TrimPrefix(settingName(strings.Join(settings, ", ")), "CLOUDHOOK_")))
+				continue
+			}
+			flag := settings[known]
+			if value = strings.TrimSpace(value); flag != "openstack-region" && flag != "metadata-url" {
+				value = strings.ToLower(value)
+			}
+			if values[flag] = value; value == "" {
+				delete(values, flag)
+			}
+		}
+	}
+	return values, errors.Join(mistakes...)
+}
+
+func settingName(flag string) string {
+	return "CLOUDHOOK_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}

@@ -1,0 +1,44 @@
+// Command cloudhook gives a kubelet its node name and provider ID.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/cloudhook-dev/cloudhook/bootstrap"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	app := &app{stdout: os.Stdout, stderr: os.Stderr}
+	command, err := app.command().ExecuteContextC(ctx)
+	stop()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "cloudhook:", printable(err.Error()))
+	if !app.started {
+		fmt.Fprintf(os.Stderr, "See \"%s --help\".\n", command.CommandPath())
+		os.Exit(2)
+	}
+	if errors.Is(err, bootstrap.ErrOptions) {
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+// printable keeps outside text from driving the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && !unicode.IsPrint(r) {
+			return '?'
+		}
+		return r
+	}, text)
+}
