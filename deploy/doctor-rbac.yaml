@@ -1,5 +1,6 @@
-# All that `kubectl cloudhook doctor` asks of the cluster. Bind it with:
+# All that `kubectl cloudhook doctor` asks of the cluster. Grant it with:
 #   kubectl create clusterrolebinding cloudhook-doctor --clusterrole cloudhook-doctor --user NAME
+#   kubectl -n kube-system create rolebinding cloudhook-doctor --role cloudhook-doctor --user NAME
 # A cloud config that refers to a Secret or ConfigMap also needs `get` on that one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -7,7 +8,10 @@ metadata:
   name: cloudhook-doctor
 rules:
   - apiGroups: [""]
-    resources: [events, nodes, pods]
+    resources: [nodes]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [events, pods]
     verbs: [list]
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
@@ -20,4 +24,18 @@ rules:
     verbs: [list]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [get]
+---
+# Only to tell whether a pending request's instance has been admitted before.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: cloudhook-doctor
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
     verbs: [list]

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
@@ -37,10 +36,6 @@ type cloudView struct {
 	verdicts  map[string]verdict.Verdict
 	denials   denials
 }
-
-type nodeList []*v1.Node
-
-func (l nodeList) List(labels.Selector) ([]*v1.Node, error) { return l, nil }
 
 func (e *examination) readCloud(ctx context.Context) {
 	if e.options.Cloud == nil {
@@ -72,7 +67,7 @@ func (e *examination) readCloud(ctx context.Context) {
 }
 
 func (e *examination) judgeNodes(ctx context.Context) {
-	judge := verdict.NewJudge(e.inventory, nodeList(e.nodes))
+	judge := verdict.NewJudge(e.inventory, nodeLister{&e.cluster})
 	verdicts := make([]verdict.Verdict, len(e.nodes))
 	var judging errgroup.Group
 	judging.SetLimit(parallelReads)

@@ -13,10 +13,13 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/cloudhook-dev/cloudhook/ccm/csr"
 	"github.com/cloudhook-dev/cloudhook/ccm/spread"
 )
 
@@ -51,6 +54,20 @@ type resident struct {
 	terminating bool
 	// perNode marks DaemonSet and mirror pods, which no drain removes.
 	perNode bool
+}
+
+// nodeLister serves the controllers' code from what was read.
+type nodeLister struct{ *cluster }
+
+func (l nodeLister) List(selector labels.Selector) ([]*v1.Node, error) {
+	return slices.DeleteFunc(slices.Clone(l.nodes), func(node *v1.Node) bool { return !selector.Matches(labels.Set(node.Labels)) }), nil
+}
+
+func (l nodeLister) Get(name string) (*v1.Node, error) {
+	if node := l.nodeByName[name]; node != nil {
+		return node, nil
+	}
+	return nil, apierrors.NewNotFound(v1.Resource("nodes"), name)
 }
 
 // each lists one resource in pages and visits its objects.
@@ -113,7 +130,8 @@ func (e *examination) readLeases(ctx context.Context) error {
 		case renewed == nil:
 		case lease.Namespace == v1.NamespaceNodeLease:
 			e.heartbeats[lease.Name] = renewed.Time
-			if renewed.After(e.lastHeartbeat) {
+			// One node's fast clock must not make all the others look silent.
+			if renewed.After(e.lastHeartbeat) && !renewed.After(time.Now()) {
 				e.lastHeartbeat = renewed.Time
 			}
 		case strings.Contains(lease.Name, "cloud-controller-manager"), strings.Contains(lease.Name, "cloudhook"):
@@ -129,9 +147,7 @@ func (e *examination) readLeases(ctx context.Context) error {
 func (e *examination) readRequests(ctx context.Context) error {
 	list := e.client.CertificatesV1().CertificateSigningRequests().List
 	return each(ctx, e, "certificate requests", list, metav1.ListOptions{}, func(request *certificatesv1.CertificateSigningRequest) {
-		forKubelet := request.Spec.SignerName == certificatesv1.KubeletServingSignerName ||
-			request.Spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName
-		if forKubelet && len(request.Status.Conditions) == 0 {
+		if kind := csr.Kind(request.Spec.SignerName); (kind == csr.Serving || kind == csr.Client) && csr.IsPending(request) {
 			request.ManagedFields = nil
 			e.requests = append(e.requests, request)
 		}

@@ -25,10 +25,13 @@ type Options struct {
 	// Cloud is nil if there is none to compare with. CloudErr may then say why.
 	Cloud    providers.Cloud
 	CloudErr error
-	// Cluster, Limits and Pools are those of the cloudhook config.
-	Cluster providers.Selector
-	Limits  providers.Limits
-	Pools   []lbmembership.Pool
+	// Cluster, Limits, Pools and BootstrapWindow are those of the cloudhook config.
+	Cluster         providers.Selector
+	Limits          providers.Limits
+	Pools           []lbmembership.Pool
+	BootstrapWindow time.Duration
+	// Namespace is where cloudhook-ccm keeps its state, if not in kube-system.
+	Namespace string
 
 	// Migration also works out what a new cloud controller manager would change.
 	Migration bool
@@ -48,6 +51,8 @@ type examination struct {
 	// machineGone holds the Nodes whose machine is known to be gone, with no
 	// other in its place.
 	machineGone map[string]bool
+	// superseded holds the silent Nodes whose machine has another Node.
+	superseded map[string]bool
 
 	mu           sync.Mutex
 	observations []observation
@@ -58,7 +63,7 @@ type examination struct {
 // [Report.Skipped]. It fails only if Nodes cannot be read or ctx ends.
 func Examine(ctx context.Context, client kubernetes.Interface, options Options) (*Report, error) {
 	options.Grace = cmp.Or(options.Grace, DefaultGrace)
-	e := &examination{client: client, options: options, now: time.Now(), machineGone: map[string]bool{}, skipped: []Skipped{}}
+	e := &examination{client: client, options: options, now: time.Now(), machineGone: map[string]bool{}, superseded: map[string]bool{}, skipped: []Skipped{}}
 	ctx = providers.WithGate(ctx, &e.denials)
 
 	// Nodes come first: a cloud read from before a Node existed says nothing of it.

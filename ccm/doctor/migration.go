@@ -109,7 +109,7 @@ func (e *examination) renaming(node *v1.Node, instance *providers.Instance) []Ch
 	}
 	e.add(migrationRenamesNode, Error, objectOf(node), "",
 		fmt.Sprintf("Without a built-in cloud provider its kubelet takes the OS hostname, which may be %s, and is then locked out by its own certificate.", hostname),
-		"Pin the name first: install cloudhook on the node, or start the kubelet with "+shellWord("--hostname-override="+node.Name))
+		"Pin the name first: "+keepName(node.Name))
 	return []Change{{"name", node.Name, hostname}}
 }
 

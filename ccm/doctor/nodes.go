@@ -48,7 +48,7 @@ func (e *examination) isSilent(node *v1.Node) bool {
 // checkNode reports the first cause that it finds, and not that cause's effects.
 func (e *examination) checkNode(node *v1.Node) {
 	v := e.verdicts[node.Name]
-	if e.checkAdoption(node, v) || e.checkExistence(node, v) || e.checkSilence(node, v) {
+	if e.superseded[node.Name] && v.Answer != verdict.Gone || e.checkAdoption(node, v) || e.checkExistence(node, v) || e.checkSilence(node, v) {
 		return
 	}
 	if isUninitialized(node) && e.overdue(node.CreationTimestamp.Time) {
@@ -59,37 +59,42 @@ func (e *examination) checkNode(node *v1.Node) {
 	if v.Reason == verdict.FoundByID && !knownAs(node.Name, v.Instance) {
 		e.add(nameDrifted, Info, objectOf(node), "",
 			fmt.Sprintf("The cloud now calls its instance %s. The provider ID still finds it, but a kubelet that takes its name afresh would be locked out.", cloudNameOf(v.Instance)),
-			"Keep the registered name: install cloudhook on the node, or start the kubelet with "+shellWord("--hostname-override="+node.Name))
+			"Keep the registered name: "+keepName(node.Name))
 	}
 }
 
 func (e *examination) checkAdoption(node *v1.Node, v verdict.Verdict) (found bool) {
-	// The controllers wait for proof that the first machine is gone. To name the
-	// cause it is enough that the kubelet runs on another.
-	usurper := v.Successor
-	if usurper == nil && e.snapshot != nil && node.Spec.ProviderID != "" && v.Err == nil && v.Answer != verdict.NotOurs {
-		if machines := e.snapshot.WithSystemUUID(systemUUID(node)); len(machines) == 1 && (v.Instance == nil || v.Instance.ID != machines[0].ID) {
-			usurper = machines[0]
-		}
-	}
-	recorded := verdict.RecordOf(node).SystemUUID
-	changed := v.Answer != verdict.Exists && recorded != "" && systemUUID(node) != "" && recorded != systemUUID(node)
-
-	fix := "Delete the Node, then restart the new machine's kubelet: " + deleteNode(node) + ". With cloudhook-ccm and `cloudhook guard` this happens by itself."
+	fix := "With cloudhook-ccm and `cloudhook guard` this heals by itself; by hand, " + registerAgain(node)
 	var message string
-	switch {
+	switch usurper := e.usurperOf(node, v); {
 	case usurper != nil && v.Answer == verdict.Exists:
 		message = fmt.Sprintf("Its kubelet runs on instance %s, but its provider ID names instance %s, which exists too.", usurper.ID, v.Instance.ID)
 		fix = fmt.Sprintf("Stop the kubelet on instance %s, and join that machine under a name and provider ID of its own.", usurper.ID)
 	case usurper != nil:
-		message = fmt.Sprintf("Instance %s has taken over the Node of an earlier machine, with its provider ID and pods. Of the earlier one, %s.", usurper.ID, v.Message)
-	case v.Adopted || changed:
-		message = fmt.Sprintf("Another machine has taken over the Node, with its provider ID and pods. Its system UUID was %s and is now %s.", recorded, systemUUID(node))
+		message = fmt.Sprintf("Instance %s has taken over the Node of an earlier machine, with its provider ID and pods. The cloud no longer shows the machine that registered as %s.", usurper.ID, node.Spec.ProviderID)
+	case v.Answer != verdict.Exists && verdict.SystemUUIDChanged(node):
+		message = fmt.Sprintf("Another machine has taken over the Node, with its provider ID and pods. Its system UUID was %s and is now %s.", verdict.RecordOf(node).SystemUUID, systemUUID(node))
 	default:
 		return false
 	}
 	e.add(nodeAdopted, Error, objectOf(node), string(v.Answer), message, fix)
 	return true
+}
+
+// usurperOf returns the other instance that the Node's kubelet runs on. The
+// controllers wait for proof that the first is gone; to name the cause, less will do.
+func (e *examination) usurperOf(node *v1.Node, v verdict.Verdict) *providers.Instance {
+	if v.Successor != nil || e.snapshot == nil || node.Spec.ProviderID == "" || v.Err != nil || v.Answer == verdict.NotOurs {
+		return v.Successor
+	}
+	if machines := e.snapshot.WithSystemUUID(systemUUID(node)); len(machines) == 1 && (v.Instance == nil || v.Instance.ID != machines[0].ID) {
+		return machines[0]
+	}
+	// Where the cloud tells no system UUIDs: a deleted machine renews no Lease.
+	if namesakes := e.snapshot.Named(node.Name); v.Answer == verdict.Gone && len(namesakes) == 1 && e.heartbeats[node.Name].After(namesakes[0].Started) && !e.isSilent(node) {
+		return namesakes[0]
+	}
+	return nil
 }
 
 func (e *examination) checkExistence(node *v1.Node, v verdict.Verdict) (found bool) {
@@ -98,25 +103,27 @@ func (e *examination) checkExistence(node *v1.Node, v verdict.Verdict) (found bo
 	if v.Answer != verdict.Gone && v.Reason != verdict.OtherScope && !unproven {
 		return false
 	}
-	waiting := ""
+	namesake := ""
 	if namesakes := e.snapshot.Named(node.Name); len(namesakes) > 0 {
-		waiting = fmt.Sprintf(" Instance %s has the same name, and cannot join while this Node holds it.", namesakes[0].ID)
+		namesake = fmt.Sprintf(" Instance %s has the same name, and cannot get a Node of its own while this one exists.", namesakes[0].ID)
 	}
 	switch {
 	case v.Answer == verdict.Gone:
-		e.machineGone[node.Name] = v.MayForce()
-		fix := "Delete the Node: " + deleteNode(node)
-		if v.MayForce() && len(e.residents[node.Name])+len(e.attachments[node.Name]) > 0 {
-			fix = "Remove its pods first and the Node last: " + forcePodsOff(node.Name) + " && " + deleteNode(node)
+		// A namesake's kubelet may be running the pods.
+		e.machineGone[node.Name] = v.MayForce() && (namesake == "" || e.isSilent(node))
+		fix := "delete the Node: " + deleteNode(node)
+		if e.machineGone[node.Name] && len(e.residents[node.Name]) > 0 {
+			fix = "remove its pods first and the Node last: " + forcePodsOff(node.Name) + " && " + deleteNode(node)
 		}
-		if !controller.IsExempt(node) {
-			fix += ". With cloudhook-ccm this happens by itself."
+		healer := "cloudhook-ccm retires such Nodes"
+		if controller.IsExempt(node) {
+			healer += " unless, like this one, they are exempt"
 		}
-		e.add(instanceGone, Error, objectOf(node), string(v.Reason), "The Node has outlived its machine: "+v.Message+"."+waiting, fix)
-	case v.Reason == verdict.OtherScope, v.Reason == verdict.NoWitness && waiting == "":
+		e.add(instanceGone, Error, objectOf(node), string(v.Reason), "The Node has outlived its machine: "+v.Message+"."+namesake, healer+"; by hand, "+fix)
+	case v.Reason == verdict.OtherScope, v.Reason == verdict.NoWitness && namesake == "":
 		e.add(instancesNotVisible, Error, objectOf(node), string(v.Reason), "Its instance cannot be seen: "+v.Message+".", fixAccess)
 	case e.overdue(node.CreationTimestamp.Time):
-		e.add(instanceNotFound, Error, objectOf(node), string(v.Reason), "Its provider ID leads nowhere: "+v.Message+"."+waiting,
+		e.add(instanceNotFound, Error, objectOf(node), string(v.Reason), "Its provider ID leads nowhere: "+v.Message+"."+namesake,
 			"If the machine is gone or the ID is wrong, "+registerAgain(node))
 	}
 	return true
@@ -127,7 +134,6 @@ func (e *examination) checkSilence(node *v1.Node, v verdict.Verdict) (found bool
 	if !silent || !e.overdue(heard) {
 		return false
 	}
-	keepName := "install cloudhook on the node, or start the kubelet with " + shellWord("--hostname-override="+node.Name)
 	switch alias := e.aliasOf(node, v.Instance, heard); {
 	case v.Instance != nil && v.Instance.State != providers.Running:
 		e.add(instanceStopped, Info, objectOf(node), "", fmt.Sprintf("The Node is down because its instance %s is not running (%s).", v.Instance.ID, v.Instance.State),
@@ -135,14 +141,14 @@ func (e *examination) checkSilence(node *v1.Node, v verdict.Verdict) (found bool
 	case alias != "":
 		e.add(kubeletNameMismatch, Error, objectOf(node), "",
 			fmt.Sprintf("Its kubelet now calls itself %s, but has the certificate of this Node, so the API server refuses it. The Node has been silent for %s, and Events have come under the other name since.", alias, e.since(heard)),
-			"Give it its name back: "+keepName)
+			"Give it its name back: "+keepName(node.Name))
 	default:
 		severity, state := Warning, ""
 		if v.Instance != nil {
 			severity, state = Error, fmt.Sprintf(", although its instance %s is running", v.Instance.ID)
 		}
 		e.add(kubeletSilent, severity, objectOf(node), "", fmt.Sprintf("Its kubelet has been silent for %s%s.", e.since(heard), state),
-			"Run `journalctl -u kubelet` on the node. If it is forbidden to act under another name, "+keepName)
+			"Run `journalctl -u kubelet` on the node. If it is forbidden to act under another name, "+keepName(node.Name))
 	}
 	return true
 }
@@ -181,6 +187,10 @@ func (e *examination) whyUninitialized(node *v1.Node, v verdict.Verdict) (why, f
 		return fmt.Sprintf("One holds the Lease %s/%s", lease.Namespace, lease.Name), "Search its log for the Node's name."
 	}
 	return "Whether one runs is not known", "Check that one runs, and search its log for the Node's name."
+}
+
+func keepName(name string) string {
+	return "install cloudhook on the node, or start the kubelet with " + shellWord("--hostname-override="+name)
 }
 
 // cloudNameOf is the name that upstream's controllers look an instance up by.

@@ -28,7 +28,7 @@ func (e *examination) checkProviderIDs() {
 				e.checkMissingID(node)
 			}
 		case err != nil:
-			e.add(providerIDMalformed, severity, objectOf(node), "", fmt.Sprintf("No controller can find its instance: %v.", err),
+			e.add(providerIDMalformed, severity, objectOf(node), "", fmt.Sprintf("No controller can find its instance by %v.", err),
 				"Correct the kubelet's --provider-id, or let `cloudhook boot` set it. The field cannot be edited, so then "+registerAgain(node))
 		default:
 			holders[key] = append(holders[key], node)
@@ -48,7 +48,7 @@ func (e *examination) parseProviderID(id string) (key string, _ Severity, _ erro
 		}
 	}
 	if !usualProviderID.MatchString(id) {
-		return "", Warning, fmt.Errorf("provider ID %q is not of the form cloud://instance", id)
+		return "", Warning, fmt.Errorf("provider ID %q, which is not of the form cloud://instance", id)
 	}
 	return id, Warning, nil
 }
@@ -85,6 +85,7 @@ func (e *examination) reportDuplicate(nodes []*v1.Node) {
 	message := fmt.Sprintf("Its provider ID %s is also that of %s.", stale.Spec.ProviderID, someOf(others))
 	fix := "Several kubelets were given one --provider-id, as from a cloned disk. Correct each, then " + registerAgain(stale)
 	if silent >= 0 {
+		e.superseded[stale.Name] = true
 		message += " Its kubelet is silent, so the machine has probably registered again under another name."
 		fix = "Delete the Node that is left over: " + deleteNode(stale)
 	}

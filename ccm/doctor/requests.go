@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -9,70 +10,109 @@ import (
 	"strings"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/csr"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
 )
 
-const nodeUserPrefix = "system:node:"
+const (
+	nodeUserPrefix = "system:node:"
+	// mostReviews bounds the calls that a flood of requests can cause.
+	mostReviews = 100
+)
 
-// checkRequests reports the newest of each requester's like requests, since a
-// kubelet that is kept waiting asks again and again.
-func (e *examination) checkRequests(ctx context.Context) {
-	type asker struct{ signer, user, node string }
-	slices.SortStableFunc(e.requests, func(a, b *certificatesv1.CertificateSigningRequest) int {
-		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+// plea is the like requests of one requester: a kubelet that is kept waiting
+// asks again and again.
+type plea struct {
+	node           string
+	oldest, newest *certificatesv1.CertificateSigningRequest
+}
+
+func (p *plea) kind() string {
+	if csr.Kind(p.newest.Spec.SignerName) == csr.Client {
+		return "client"
+	}
+	return "serving"
+}
+
+// pleas returns those for client certificates first, as they keep nodes out.
+func (e *examination) pleas() (pleas []*plea) {
+	slices.SortFunc(e.requests, func(a, b *certificatesv1.CertificateSigningRequest) int {
+		return cmp.Or(cmp.Compare(a.Spec.SignerName, b.Spec.SignerName), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	groups := map[asker][]*certificatesv1.CertificateSigningRequest{}
+	known := map[[3]string]*plea{}
 	for _, request := range e.requests {
-		key := asker{request.Spec.SignerName, request.Spec.Username, requestedNode(request)}
-		groups[key] = append(groups[key], request)
-	}
-	for key, requests := range groups {
-		oldest, newest := requests[0], requests[len(requests)-1]
-		object := "CertificateSigningRequest/" + newest.Name
-		if own, byNode := strings.CutPrefix(key.user, nodeUserPrefix); byNode && key.node != "" && key.node != own {
-			e.add(requestForOtherNode, Error, object, "",
-				fmt.Sprintf("The kubelet with the certificate of node %s asks for one as %s. Its name has changed, or its credentials were copied to another machine.", own, key.node),
-				"Do not approve it. Give the kubelet its name back: install cloudhook on the node, or start it with "+shellWord("--hostname-override="+own))
-		} else if e.overdue(oldest.CreationTimestamp.Time) {
-			kind, severity := "serving", Warning
-			if key.signer == certificatesv1.KubeAPIServerClientKubeletSignerName {
-				kind, severity = "client", Error
-			}
-			cause, why, fix := e.whyPending(ctx, newest, key.node, kind)
-			e.add(requestPending, severity, object, kind+cause,
-				fmt.Sprintf("A %s certificate for node %q has been pending for %s: %s.", kind, key.node, e.since(oldest.CreationTimestamp.Time), why), fix)
+		node := requestedNode(request)
+		key := [3]string{request.Spec.SignerName, request.Spec.Username, node}
+		if known[key] == nil {
+			known[key] = &plea{node: node, oldest: request}
+			pleas = append(pleas, known[key])
 		}
+		known[key].newest = request
 	}
+	return pleas
 }
 
 func requestedNode(request *certificatesv1.CertificateSigningRequest) string {
-	block, _ := pem.Decode(request.Spec.Request)
-	if block == nil {
-		return ""
-	}
-	parsed, err := x509.ParseCertificateRequest(block.Bytes)
-	if err != nil {
-		return ""
-	}
-	if name, forNode := strings.CutPrefix(parsed.Subject.CommonName, nodeUserPrefix); forNode {
-		return name
+	if block, _ := pem.Decode(request.Spec.Request); block != nil {
+		if parsed, err := x509.ParseCertificateRequest(block.Bytes); err == nil && strings.HasPrefix(parsed.Subject.CommonName, nodeUserPrefix) {
+			return parsed.Subject.CommonName[len(nodeUserPrefix):]
+		}
 	}
 	return ""
 }
 
-func (e *examination) whyPending(_ context.Context, request *certificatesv1.CertificateSigningRequest, name, kind string) (cause, why, fix string) {
-	reference := shellWord("csr/" + request.Name)
-	holder, joining := e.nodeByName[name], !strings.HasPrefix(request.Spec.Username, nodeUserPrefix)
-	switch {
-	case name == "":
-		return "shape", "it is not a kubelet's request", "Deny it: kubectl certificate deny " + reference
-	case joining && holder != nil && e.verdicts[name].Answer != verdict.Exists && !controller.IsReady(holder):
-		return "stale", "an earlier machine's Node still holds the name", "If that machine is gone, delete its Node: " + deleteNode(holder)
-	case joining && holder != nil:
-		return "held", "a live machine's Node holds the name", "Unless that very machine is asking, deny it: kubectl certificate deny " + reference
+func (e *examination) checkRequests(ctx context.Context) {
+	var reviewer *csr.Reviewer
+	if e.snapshot != nil {
+		reviewer = csr.NewReviewer(e.client, cmp.Or(e.options.Namespace, metav1.NamespaceSystem), e.inventory, nodeLister{&e.cluster},
+			csr.Options{BootstrapWindow: e.options.BootstrapWindow})
 	}
-	return "approver", "nothing has approved it",
-		fmt.Sprintf("Set modes.%sCertificates to on in the cloudhook config, or check and approve it yourself: kubectl certificate approve %s", kind, reference)
+	pending := 0
+	for _, p := range e.pleas() {
+		object := "CertificateSigningRequest/" + p.newest.Name
+		if own, byNode := strings.CutPrefix(p.newest.Spec.Username, nodeUserPrefix); byNode && p.node != "" && p.node != own {
+			e.add(requestForOtherNode, Error, object, "",
+				fmt.Sprintf("The kubelet with the certificate of node %s asks for one as %s. Its name has changed, or its credentials were copied to another machine.", own, p.node),
+				"Do not approve it, but give the kubelet its name back: "+keepName(own))
+			continue
+		}
+		if !e.overdue(p.oldest.CreationTimestamp.Time) {
+			continue
+		}
+		if pending++; pending > mostReviews && reviewer != nil {
+			reviewer = nil
+			e.skip("why each certificate request is pending", fmt.Sprintf("only the first %d were compared with the cloud", mostReviews))
+		}
+		review, severity := e.whyPending(ctx, reviewer, p), Warning
+		if p.kind() == "client" {
+			severity = Error
+		}
+		e.add(requestPending, severity, object, p.kind()+string(review.Reason),
+			fmt.Sprintf("A %s certificate for %s has been pending for %s: %s.", p.kind(), cmp.Or(p.node, "no node"), e.since(p.oldest.CreationTimestamp.Time), review.Message), review.Fix)
+	}
+}
+
+func (e *examination) whyPending(ctx context.Context, reviewer *csr.Reviewer, p *plea) csr.Review {
+	holder, joining := e.nodeByName[p.node], p.kind() == "client" && !strings.HasPrefix(p.newest.Spec.Username, nodeUserPrefix)
+	if joining && holder != nil && e.verdicts[p.node].Answer != verdict.Exists {
+		return csr.Review{Reason: "OldNode", Message: "a Node of that name already exists", Fix: "If that Node's machine is gone, delete it: " + deleteNode(holder)}
+	}
+	review := csr.Review{Message: "nothing has approved it"}
+	if reviewer != nil {
+		e.progress("Reviewing certificate request " + p.newest.Name)
+		switch review = reviewer.Review(ctx, p.newest); review.Reason {
+		case csr.Approvable:
+			review.Message = "nothing has approved it, although " + review.Message
+		case csr.CouldNotBeJudged:
+			review.Message = "nothing has approved it, and it could not be judged: " + review.Message
+		default:
+			review.Fix = sentence(review.Fix)
+			return review
+		}
+	}
+	review.Fix = fmt.Sprintf("Set modes.%sCertificates to on in the cloudhook config, or check and approve it yourself: kubectl certificate approve %s",
+		p.kind(), shellWord("csr/"+p.newest.Name))
+	return review
 }

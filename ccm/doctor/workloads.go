@@ -64,9 +64,13 @@ func (e *examination) checkLeftovers() {
 			continue
 		}
 		slices.Sort(pods)
+		stuck := ""
+		if terminating > 0 {
+			stuck = fmt.Sprintf(" No kubelet will finish the %d in Terminating.", terminating)
+		}
 		severity, fact := e.leftoverOf(name)
 		e.add(podsLeftBehind, severity, "Node/"+name, fact,
-			fmt.Sprintf("%s, but it still has %s: %s. Terminating: %d. No pod of the same name can start elsewhere until they go.", fact, counted(len(pods), "pod"), someOf(pods), terminating),
+			fmt.Sprintf("%s, but it still has %s: %s.%s No pod of the same name can start elsewhere until they go.", fact, counted(len(pods), "pod"), someOf(pods), stuck),
 			"Once the machine is surely off, remove them: "+forcePodsOff(name))
 	}
 	for name, volumes := range e.attachments {

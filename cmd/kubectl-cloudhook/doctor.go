@@ -30,10 +30,10 @@ import (
 var formats = []string{"text", "json"}
 
 type doctorFlags struct {
-	kube                                           *genericclioptions.ConfigFlags
-	provider, cloudConfig, cloudhookConfig, format string
-	migration                                      bool
-	grace                                          time.Duration
+	kube                                                      *genericclioptions.ConfigFlags
+	provider, cloudConfig, cloudhookConfig, namespace, format string
+	migration                                                 bool
+	grace                                                     time.Duration
 }
 
 func newDoctorCommand() *cobra.Command {
@@ -66,6 +66,7 @@ for wrong usage or configuration.`,
 	flags.StringVar(&f.provider, "cloud-provider", "", "The cloud to compare with: "+strings.Join(clouds.Names, ", "))
 	flags.StringVar(&f.cloudConfig, "cloud-config", "", "The file that the cloud's controller manager takes; without it, the SDK's environment variables")
 	flags.StringVar(&f.cloudhookConfig, "cloudhook-config", "", "The cloudhook config, for its pools and its selection of instances")
+	flags.StringVar(&f.namespace, "cloudhook-namespace", "kube-system", "The namespace that cloudhook-ccm runs in, if it does")
 	flags.BoolVar(&f.migration, "migration", false, "Also show what a move to an external cloud controller manager, or to cloudhook's, would change")
 	flags.DurationVar(&f.grace, "grace", doctor.DefaultGrace, "How long a passing state, such as a pending request, may last before it is a finding")
 	flags.StringVarP(&f.format, "output", "o", "text", "Output format: text or json")
@@ -121,6 +122,7 @@ func (f *doctorFlags) run(ctx context.Context, stdout, stderr io.Writer) error {
 	defer status.stop()
 	options := doctor.Options{
 		Cluster: settings.Cluster.Instances, Limits: settings.Budget, Pools: settings.Pools,
+		BootstrapWindow: settings.Certificates.BootstrapWindow.Duration, Namespace: f.namespace,
 		Migration: f.migration, Progress: status.set,
 		Grace: max(f.grace, time.Nanosecond), // zero would mean the default
 	}

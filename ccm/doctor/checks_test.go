@@ -1,0 +1,202 @@
+package doctor_test
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/doctor"
+	"github.com/cloudhook-dev/cloudhook/lbmembership"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim/clouds"
+)
+
+func TestNodes(t *testing.T) {
+	inWorld(t, "provider-ids", "aws", func(_ *testing.T, w *world) {
+		w.join(cloudsim.Spec{}).withID("")
+		w.join(cloudsim.Spec{}).withID("aws:///us-east-2a/")
+		w.join(cloudsim.Spec{Stranger: true}).withID("eks-hybrid:///us-east-2/demo/on-premises")
+		w.join(cloudsim.Spec{}).withID("aws:///us-east-2a/i-0123456789abcdef0").node.Status.NodeInfo.SystemUUID = ""
+		renamed := w.join(cloudsim.Spec{})
+		twin := renamed.node.DeepCopy()
+		twin.Name, twin.Spec.ProviderID = renamed.ID, "aws:////"+renamed.ID
+		w.add(twin)
+		renamed.silence()
+		w.wantText("error ProviderIDMalformed", "error ProviderIDDuplicate", "error InstanceNotFound", "warning ProviderIDMissing")
+	})
+	inWorld(t, "provider IDs without the cloud", "openstack", func(_ *testing.T, w *world) {
+		w.join(cloudsim.Spec{}).withID("")
+		w.join(cloudsim.Spec{}).withID("openstack:///")
+		w.join(cloudsim.Spec{}).withID(w.join(cloudsim.Spec{}).ProviderID)
+		w.options.Cloud = nil
+		w.want("error ProviderIDDuplicate", "warning ProviderIDMalformed", "warning ProviderIDMissing")
+	})
+	inWorld(t, "node-states", "openstack", func(_ *testing.T, w *world) {
+		w.join(cloudsim.Spec{}).uninitialize()
+		w.join(cloudsim.Spec{}).uninitialize().node.Annotations = map[string]string{cloudproviderapi.AnnotationAlphaProvidedIPAddr: "192.0.2.7"}
+		w.join(cloudsim.Spec{}).rename("as-it-was-called")
+		w.sim.Fleet().Stop(w.join(cloudsim.Spec{}).silence().ID)
+		w.join(cloudsim.Spec{}).lease.Spec.RenewTime = new(metav1.NowMicro())
+		w.launch(cloudsim.Spec{Name: "never-joined"})
+		w.sim.Fleet().Stop(w.launch(cloudsim.Spec{Name: "spare"}).ID)
+		w.pod("orphan", "deleted-node")
+		w.pod("agent", "scaled-down").OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
+		w.wantText("error NodeUninitialized", "error NodeUninitialized", "error KubeletSilent",
+			"warning InstanceNotRegistered", "warning PodsLeftBehind", "info NameDrifted", "info InstanceStopped")
+	})
+	inWorld(t, "one fast clock silences nobody", "aws", func(_ *testing.T, w *world) {
+		w.join(cloudsim.Spec{})
+		w.join(cloudsim.Spec{}).lease.Spec.RenewTime.Time = time.Now().Add(2 * age)
+		w.want()
+	})
+	inWorld(t, "an adopted Node's pods are not leftovers where the cloud tells no system UUIDs", "aws", func(_ *testing.T, w *world) {
+		old := w.join(cloudsim.Spec{})
+		w.sim.Fleet().Delete(old.ID)
+		old.node.Status.NodeInfo.SystemUUID = w.launch(old.Spec).SystemUUID
+		w.pod("web", old.NodeName)
+		w.want("error NodeAdopted")
+	})
+	inWorld(t, "a name that fits two instances", "openstack", func(_ *testing.T, w *world) {
+		w.join(cloudsim.Spec{Name: "twin"}).withID("").node.Status.NodeInfo.SystemUUID = ""
+		w.launch(cloudsim.Spec{Name: "twin"})
+		w.want("error NameNotResolvable")
+	})
+	inWorld(t, "two live machines under one name", "openstack", func(t *testing.T, w *world) {
+		w.join(cloudsim.Spec{Name: "twin"}).node.Status.NodeInfo.SystemUUID = w.launch(cloudsim.Spec{Name: "twin"}).SystemUUID
+		if out := text(w.want("error NodeAdopted"), doctor.Style{}); strings.Contains(out, "kubectl delete") {
+			t.Errorf("it advises deleting a live machine's Node:\n%s", out)
+		}
+	})
+}
+
+func TestRequests(t *testing.T) {
+	inWorld(t, "requests", "openstack", func(_ *testing.T, w *world) {
+		a, b := w.join(cloudsim.Spec{}), w.join(cloudsim.Spec{})
+		w.request("csr-serving", "system:node:"+a.NodeName, a.NodeName, a.NodeName)
+		w.request("csr-greedy", "system:node:"+b.NodeName, b.NodeName, "kubernetes.default")
+		w.request("csr-renamed", "system:node:"+a.NodeName, "another-name")
+		w.request("csr-nobody", bootstrapper, "no-such-machine")
+		w.request("csr-denied", bootstrapper, "refused").Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateDenied}}
+		w.request("csr-user", "jane", "jane").Spec.SignerName = certificatesv1.KubeAPIServerClientSignerName
+		want := []string{"error RequestForOtherNode", "error RequestPending", "warning RequestPending", "warning RequestPending"}
+		w.wantText(want...)
+		w.options.Cloud = nil
+		w.want(want...)
+	})
+}
+
+func TestPools(t *testing.T) {
+	inWorld(t, "snat-ports", "azure", func(_ *testing.T, w *world) {
+		id := w.pool(cloudsim.PoolSpec{Name: "egress", SNAT: true, Capacity: 1}, w.join(cloudsim.Spec{}))
+		w.launch(cloudsim.Spec{})
+		w.configure(id, lbmembership.Outbound, 0)
+		w.wantText("error SNATPortsShort", "error OutboundMemberMissing", "warning InstanceNotRegistered")
+	})
+	inWorld(t, "one way out is enough where no pool is named", "azure", func(_ *testing.T, w *world) {
+		w.pool(cloudsim.PoolSpec{Name: "masters", SNAT: true}, w.join(cloudsim.Spec{}))
+		w.pool(cloudsim.PoolSpec{Name: "workers", SNAT: true}, w.join(cloudsim.Spec{}))
+		w.join(cloudsim.Spec{PublicIP: netip.MustParseAddr("192.0.2.7")})
+		w.want()
+		w.options.Grace = 1
+		w.join(cloudsim.Spec{})
+		time.Sleep(time.Second)
+		w.want("warning OutboundMemberMissing")
+	})
+	inWorld(t, "inbound-pools", "openstack", func(_ *testing.T, w *world) {
+		id := w.pool(cloudsim.PoolSpec{Name: "api", Port: 6443, NoHealthProbe: true}, w.join(cloudsim.Spec{}))
+		w.join(cloudsim.Spec{})
+		w.join(cloudsim.Spec{}).node.Spec.Unschedulable = true
+		w.join(cloudsim.Spec{}).node.Labels[v1.LabelNodeExcludeBalancers] = ""
+		w.configure(id, lbmembership.Inbound, 6443)
+		w.wantText("warning InboundMemberMissing", "warning HealthProbeMissing")
+		w.configure(cloudsim.UUID("no such pool"), lbmembership.Inbound, 6443)
+		w.want("error PoolUnreadable", "warning InboundMemberMissing", "warning HealthProbeMissing")
+	})
+}
+
+func TestLackOfAccess(t *testing.T) {
+	for _, cloud := range clouds.Names {
+		inWorld(t, "missing permission on "+cloud, cloud, func(t *testing.T, w *world) {
+			w.join(cloudsim.Spec{})
+			w.examine()
+			w.sim.Wire().Inject(cloudsim.Always(cloudsim.Denied))
+			report := w.examine()
+			refused := map[string]bool{}
+			for call := range w.sim.Wire().Calls() {
+				refused["Permission/"+call.Permission] = true
+			}
+			for _, f := range report.Findings {
+				if f.Code != "PermissionMissing" || !refused[f.Object] {
+					t.Errorf("%s %s is not one of %v", f.Code, f.Object, refused)
+				}
+			}
+			if !report.HasErrors() || len(report.Skipped) == 0 {
+				t.Errorf("want an error and a skipped check:\n%s", text(report, doctor.Style{}))
+			}
+		})
+		inWorld(t, "wrong credentials on "+cloud+" declare nothing gone", cloud, func(t *testing.T, w *world) {
+			w.join(cloudsim.Spec{}).silence()
+			w.record(w.join(cloudsim.Spec{}).silence())
+			w.sim.MisdirectCredentials(true)
+			w.sim.ExpireTokens()
+			if out := text(w.examine(), doctor.Style{}); strings.Contains(out, "kubectl delete") || !strings.Contains(out, "credentials") {
+				t.Errorf("it should point at the credentials:\n%s", out)
+			}
+		})
+	}
+	inWorld(t, "wrong credentials cost no call per node", "aws", func(t *testing.T, w *world) {
+		for range 30 {
+			w.join(cloudsim.Spec{})
+		}
+		w.sim.MisdirectCredentials(true)
+		w.want("error InstancesNotVisible")
+		if calls := w.sim.Wire().Counts().Total; calls > 5 {
+			t.Errorf("%d calls", calls)
+		}
+	})
+	inWorld(t, "a cloud that is down leaves the cluster's checks", "aws", func(t *testing.T, w *world) {
+		w.join(cloudsim.Spec{}).uninitialize()
+		w.sim.Wire().Inject(cloudsim.Always(cloudsim.ServerError))
+		w.options.Migration = true
+		if w.want("error NodeUninitialized", "error MigrationUnchecked", "warning CloudUnreachable").Migration.Safe {
+			t.Error("an unchecked migration is called safe")
+		}
+	})
+	inWorld(t, "only-nodes-readable", "aws", func(_ *testing.T, w *world) {
+		w.join(cloudsim.Spec{}).uninitialize()
+		w.prepare = func() {
+			w.client.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+				resource := action.GetResource().GroupResource()
+				return resource.Resource != "nodes", nil, apierrors.NewForbidden(resource, "", errors.New("no role allows it"))
+			})
+		}
+		w.wantText("error NodeUninitialized")
+	})
+}
+
+func TestMigration(t *testing.T) {
+	inWorld(t, "migration", "aws", func(t *testing.T, w *world) {
+		w.options.Migration = true
+		w.join(cloudsim.Spec{})
+		w.join(cloudsim.Spec{}).node.Status.NodeInfo.KubeletVersion = "v1.26.4+k3s1"
+		w.join(shortNamed).rename("ip-10-0-200-145").withID("")
+		changed := w.join(cloudsim.Spec{}).node
+		changed.Labels[v1.LabelTopologyZone], changed.Status.Addresses[0].Address = "rack-1", "10.9.9.9"
+		w.sim.Fleet().Delete(w.join(cloudsim.Spec{}).silence().ID)
+		report := w.wantText("error InstanceGone", "error NameNotResolvable",
+			"error MigrationDeletesNode", "error MigrationRenamesNode", "error MigrationChangesNode", "warning MigrationDeletesNode")
+		if report.Migration.Safe {
+			t.Error("it is called safe")
+		}
+	})
+}
