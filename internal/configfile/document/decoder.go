@@ -56,6 +56,8 @@ func setScalar(node *yaml.Node, into reflect.Value) (problem string) {
 	switch {
 	case node.Kind != yaml.ScalarNode:
 		return "must be a single value"
+	case !strings.HasPrefix(node.ShortTag(), "!!"):
+		return "starts with !, which YAML takes for a tag; put it in quotes"
 	case into.Kind() == reflect.String:
 		into.SetString(node.Value)
 	case word == "":

@@ -17,7 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Decode fills the struct or map that into points to from text, which has been
+// Decode fills the struct, map or slice that into points to from text, which has been
 // through configfile.Clean. It returns all mistakes together.
 //
 // Keys match `json` tags whatever their case, and unknown keys are ignored. A
@@ -47,7 +47,7 @@ func parse(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, text)
 		case len(next.Content) == 0 || isNull(next.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document starts here; keep only one", next.Line)
@@ -57,17 +57,23 @@ func parse(text []byte) (*yaml.Node, error) {
 	}
 }
 
-func syntaxError(err error) error {
+func syntaxError(err error, text []byte) error {
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	// This is the one message of the parser that quotes its input.
 	if strings.Contains(cause, "anchor '") {
 		cause = "a value starts with * but names no anchor; put it in quotes"
 	}
+	// These come with text that is pasted from a web page, and are hard to see.
+	for _, stray := range [][2]string{{"```", "a Markdown fence"}, {"\u00a0", "a no-break space"}, {"\u201c", "a curly quote"}} {
+		if before, _, found := bytes.Cut(text, []byte(stray[0])); found {
+			cause += fmt.Sprintf("; line %d has %s", bytes.Count(before, []byte("\n"))+1, stray[1])
+		}
+	}
 	return fmt.Errorf("is not valid JSON or YAML: %s", cause)
 }
 
 var (
-	startsAsJSON    = regexp.MustCompile(`^(?s:\s|//[^\n]*\n|/\*.*?\*/)*\{`)
+	startsAsJSON    = regexp.MustCompile(`^(?s:\s|//[^\n]*\n|/\*.*?\*/)*[{\[]`)
 	stringOrComment = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\w://|//[^\n]*|/\*(?s:.*?)\*/|\t`)
 )
 

@@ -44,6 +44,9 @@ func TestMistakesAreNamedWithoutValues(t *testing.T) {
 		"logins:\n A:\n  secret: hunter2\n  Secret: hunter22": {"line 4: logins.A.secret has another value on line 3"},
 		"logins: {A: {secret: *hunter2}}":                     {"put it in quotes"},
 		"{\"port\": 1,\n\"a\": \"hunter2\"\n\"b\": 2}":        {"not valid JSON or YAML: line"},
+		"logins:\n A:\n  secret: !hunter2\n":                  {"logins.A.secret starts with !"},
+		"```yaml\nport: 1\n```":                               {"line 1 has a Markdown fence"},
+		"port:\u00a01\nx: 2":                                  {"line 1 has a no-break space"},
 		"port: 1\n---\nport: 2":                               {"second document"},
 		"hunter2":                                             {"keys and values"},
 		"# nothing":                                           {"is empty"},
@@ -55,6 +58,13 @@ func TestMistakesAreNamedWithoutValues(t *testing.T) {
 				t.Errorf("%q: got %v, want %q and no value", text, err, want)
 			}
 		}
+	}
+}
+
+func TestJSONEscapesInATopLevelList(t *testing.T) {
+	var got []login
+	if err := document.Decode([]byte(`[{"secret":"a\/\ud83d\ude00 // b"}]`), &got); err != nil || !cmp.Equal(got, []login{{Secret: "a/\U0001F600 // b"}}) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

@@ -130,7 +130,8 @@ func (p *interfacePool) set(ctx context.Context, o *owner, join bool, turns chan
 	err := p.cloud.update(ctx, update{client: p.cloud.resources, kind: o.kind, id: o.id, turns: turns, edit: func(current object) (object, error) {
 		body, nics := writable(o.kind, current)
 		otherBalancers = p.otherBalancers(nics)
-		changed := false
+		// A failed interface shows a change that never took effect. A write repairs it.
+		changed := o.kind == nicType && current.at("properties").text("provisioningState") == "Failed"
 		for _, member := range o.members {
 			configuration := findConfiguration(nics, parseResourceID(member.Key))
 			if configuration == nil && join {

@@ -73,7 +73,7 @@ func listEach[T any](ctx context.Context, c *Cloud, collections []collection, qu
 	for i, where := range collections {
 		lists.Go(func() error {
 			err := list(ctx, c.resources, where.kind, where.path, query(where), func(resource *T) { found[i] = append(found[i], resource) })
-			if err == nil || scaleSetIsGone(err) {
+			if err == nil || where.wentWithItsSet(err) {
 				return nil
 			}
 			return c.groups.excuse(where.group, err)
@@ -87,9 +87,9 @@ func listEach[T any](ctx context.Context, c *Cloud, collections []collection, qu
 
 func noQuery(collection) string { return "" }
 
-// scaleSetIsGone reports whether a set was deleted after it was listed.
-func scaleSetIsGone(err error) bool {
-	return hasCode(err, "ParentResourceNotFound", "ResourceNotFound", "NotFound")
+// wentWithItsSet reports whether a scale set was deleted after it was listed.
+func (where collection) wentWithItsSet(err error) bool {
+	return strings.HasPrefix(where.kind.name, scaleSetType.name+"/") && hasCode(err, "ParentResourceNotFound", "ResourceNotFound", "NotFound")
 }
 
 func (c *Cloud) listScaleSets(ctx context.Context) ([]*scaleSet, error) {

@@ -16,7 +16,11 @@ import (
 )
 
 const (
-	censusLife   = 30 * time.Second
+	// censusLife is shorter than any machine takes from creation to its first word
+	// with Kubernetes, so even one that we never saw is older than a live census.
+	censusLife = 10 * time.Second
+	// A list of up to smallList machines is cheap enough to read every time.
+	smallList    = 100
 	sightingLife = time.Hour
 )
 
@@ -85,24 +89,31 @@ func (l *locator) saw(machines ...*machine) {
 // search says where some machines can be, and how old an answer may be.
 type search struct {
 	ids []string
-	// uniformSets has "" for plain and Flex machines. It is nil for anywhere.
-	uniformSets map[string]bool
+	// plain stands for every machine outside Uniform sets.
+	anywhere, plain bool
+	uniformSets     map[string]bool
 	// notBefore is the earliest that a census may have begun.
 	notBefore int
 }
 
-func (l *locator) plan(ids []string, asked int) search {
+func (l *locator) plan(ids []string) search {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	plan := search{ids: ids, uniformSets: map[string]bool{}}
 	for _, id := range ids {
 		seen, known := l.sightings[id]
 		if !known {
-			if seen, known = l.sightings[byteSwapped(id)]; !known {
-				return search{ids: ids, notBefore: asked}
-			}
+			seen, known = l.sightings[byteSwapped(id)]
 		}
-		plan.uniformSets[seen.uniformSet], plan.notBefore = true, max(plan.notBefore, seen.first)
+		switch {
+		case !known:
+			plan.anywhere = true
+		case seen.uniformSet == "":
+			plan.plain = true
+		default:
+			plan.uniformSets[seen.uniformSet] = true
+		}
+		plan.notBefore = max(plan.notBefore, seen.first)
 	}
 	return plan
 }
@@ -110,7 +121,6 @@ func (l *locator) plan(ids []string, asked int) search {
 // Locate implements [providers.Locator]. It follows a machine that was moved to
 // any resource group which the credentials can read.
 func (c *Cloud) Locate(ctx context.Context, ids []string) ([]*providers.Instance, error) {
-	asked := c.locator.tick()
 	if err := c.locator.searching.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -121,12 +131,12 @@ func (c *Cloud) Locate(ctx context.Context, ids []string) ([]*providers.Instance
 	for _, id := range ids {
 		wanted = append(wanted, strings.ToLower(id))
 	}
-	found, left, err := c.search(ctx, c.locator.plan(wanted, asked))
+	found, left, err := c.search(ctx, c.locator.plan(wanted))
 	if err != nil || len(left) == 0 {
 		return found, err
 	}
 	// These have been deleted or moved since their census.
-	again := c.locator.plan(left, asked)
+	again := c.locator.plan(left)
 	again.notBefore = c.locator.tick()
 	moved, left, err := c.search(ctx, again)
 	if err == nil && len(left) > 0 {
@@ -174,18 +184,17 @@ func (c *Cloud) searchArea(ctx context.Context, plan search, ownGroupsOnly bool)
 		}
 		return []collection{{kind, kind.in(subscriptionPath(c.settings.SubscriptionID)), c.groups.home}}
 	}
-	anywhere := plan.uniformSets == nil
 	var area []collection
-	if anywhere || plan.uniformSets[""] {
+	if plan.anywhere || plan.plain {
 		area = scope(vmType)
 	}
-	if !anywhere && (len(plan.uniformSets) == 0 || len(plan.uniformSets) == 1 && plan.uniformSets[""]) {
+	if !plan.anywhere && len(plan.uniformSets) == 0 {
 		return area, nil
 	}
 	sets, err := listEach[scaleSet](ctx, c, scope(scaleSetType), noQuery)
 	sets = slices.DeleteFunc(sets, func(set *scaleSet) bool {
 		id := parseResourceID(set.ID)
-		return id == nil || !anywhere && !plan.uniformSets[strings.ToLower(id.name())]
+		return id == nil || !plan.anywhere && !plan.uniformSets[strings.ToLower(id.name())]
 	})
 	return append(area, uniformInstances(sets)...), err
 }
@@ -202,13 +211,14 @@ func (c *Cloud) places(ctx context.Context, plan search, collections []collectio
 					taken.byVMID[strings.ToLower(vm.Properties.VMID)] = vm.ID
 				}
 			})
-			if err != nil && (scaleSetIsGone(err) || c.groups.excuse(where.group, err) == nil) {
-				continue
-			} else if err != nil {
+			// A scale set that vanishes under the search may have moved, so that fails it.
+			if err != nil && c.groups.excuse(where.group, err) != nil {
 				return nil, err
 			}
-			taken.finished = time.Now()
-			c.locator.censuses[where.path] = taken
+			delete(c.locator.censuses, where.path)
+			if taken.finished = time.Now(); err == nil && len(taken.byVMID) > smallList {
+				c.locator.censuses[where.path] = taken
+			}
 		}
 		for _, id := range plan.ids {
 			for _, vmID := range []string{id, byteSwapped(id)} {

@@ -27,6 +27,8 @@ type machine struct {
 	// nic is the interface as last written, or nil if it never was. A Uniform
 	// instance has its interface's configuration here.
 	nic Object
+	// failedNIC is a write that failed. Reads show it, but no pool does.
+	failedNIC Object
 	// status overrides what the fleet's power state implies.
 	status *Status
 	// keepsNIC leaves the interface behind when the machine is deleted.

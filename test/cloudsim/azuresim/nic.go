@@ -55,7 +55,7 @@ func (m *machine) storedNIC() Object {
 }
 
 func (s *Simulator) storeNIC(m *machine, nic Object) {
-	m.nic = nic
+	m.nic, m.failedNIC = nic, nil
 	wanted := memberships(nic)
 	for id, p := range s.pools {
 		delete(p.configurations, m)
@@ -68,9 +68,15 @@ func (s *Simulator) storeNIC(m *machine, nic Object) {
 // renderNIC adds what Azure fills in, whatever a write said of it.
 func (m *machine) renderNIC() Object {
 	nic, id := m.storedNIC(), m.nicID()
+	if m.failedNIC != nil {
+		nic = clone(m.failedNIC)
+	}
 	nic["id"], nic["name"], nic["etag"], nic["location"] = id, path.Base(id), m.networkETag(), m.Region
 	properties := at(nic, "properties")
 	properties["provisioningState"] = "Succeeded"
+	if m.failedNIC != nil {
+		properties["provisioningState"] = "Failed"
+	}
 	delete(properties, "virtualMachine")
 	if m.isLive() {
 		properties["virtualMachine"] = ref(m.ResourceID)
@@ -131,7 +137,11 @@ func (s *Simulator) putNIC(r *request) (any, *refusal) {
 	case m == nil:
 		return nil, refuse(http.StatusBadRequest, "BadRequest", "Creating an interface is not simulated.")
 	}
+	failing := s.failNext != ""
 	failure := s.writeNIC(r, m, r.body, m.networkETag())
+	if failure == nil && failing {
+		m.failedNIC = r.body
+	}
 	nic := m.renderNIC()
 	at(nic, "properties")["provisioningState"] = "Updating"
 	return nic, failure
