@@ -94,6 +94,13 @@ func TestAddressAndPort(t *testing.T) {
 	}
 }
 
+func TestCredentialsKeepEveryCharacter(t *testing.T) {
+	text := "// rotated monthly\r\n" + `[{"type":"basic_auth","data":{"prismCentral":{"username":"u","password":" #007\/\/ \ud83d\udd11, \"x\" "}}},{"type":"unused"}]`
+	if got, err := parseCredentials("the Secret", []byte(text)); got.Password != " #007// \U0001F511, \"x\" " {
+		t.Errorf("password = %q, %v", got.Password, err)
+	}
+}
+
 func TestBadCredentialsAreRefusedWithoutBeingShown(t *testing.T) {
 	for _, text := range []string{
 		"", "[]", "hunter2", `[{"type":"hunter2"}]`, `[{"type":"basic_auth","data":{"prismCentral":{"password":"hunter2"}}}]`,
