@@ -46,8 +46,12 @@ func (b classicBalancer) read(ctx context.Context) (providers.PoolFacts, error) 
 		HasHealthProbe:  source.HealthCheck != nil && awssdk.ToString(source.HealthCheck.Target) != "",
 		OutboundWarning: noOutbound,
 	}
+	seen := map[string]bool{}
 	for _, instance := range source.Instances {
-		facts.Members = append(facts.Members, providers.Member{Key: awssdk.ToString(instance.InstanceId)})
+		if id := awssdk.ToString(instance.InstanceId); !seen[id] {
+			seen[id] = true
+			facts.Members = append(facts.Members, providers.Member{Key: id})
+		}
 	}
 	return facts, nil
 }

@@ -47,7 +47,7 @@ func withMetadata(simulator *awssim.Simulator, instanceID string) http.Handler {
 		"GET /latest/meta-data/placement/region":              cloudsim.AWSRegion,
 		"GET /latest/meta-data/iam/security-credentials/{$}":  "node",
 		"GET /latest/meta-data/iam/security-credentials/node": keys,
-		"GET /container/":                                     keys,
+		"/container": keys,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "300")
