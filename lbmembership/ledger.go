@@ -68,6 +68,16 @@ func (l *ledger) record(plan Plan, writing map[string]bool) {
 	l.absentSince = absentSince
 }
 
+// written notes a write that succeeded.
+func (l *ledger) written(w write, role Role) {
+	if w.remove {
+		l.forget(w.Member.Key)
+	} else if claim, claimed := l.claims[w.Member.Key]; claimed && role == Inbound && !claim.Joined && claim.InstanceID == w.InstanceID {
+		claim.Joined = true
+		l.claims[w.Member.Key], l.dirty = claim, true
+	}
+}
+
 func (l *ledger) forget(key string) {
 	if _, claimed := l.claims[key]; claimed {
 		delete(l.claims, key)

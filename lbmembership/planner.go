@@ -18,6 +18,8 @@ type planner struct {
 	groups  map[string]group // by the key of their template
 	// taken counts the slots in use.
 	taken int
+	// upheld counts the claims that a selected instance spoke for.
+	upheld int
 	// survivor is true once a serving member is known to stay.
 	survivor bool
 }
@@ -147,7 +149,10 @@ func (p *planner) addMissing(c *candidate, member providers.Member) {
 		p.plan.Add = append(p.plan.Add, step)
 		return
 	}
-	claim := p.Claims[member.Key]
+	claim, claimed := p.Claims[member.Key]
+	if claimed {
+		p.upheld++
+	}
 	switch {
 	case p.plan.Role == Inbound && c.node.Leaving && claim.Joined && claim.InstanceID == c.instance.ID:
 		p.notify(step.notice(HeldOut, fmt.Sprintf("%s was removed by someone else, and stays out while its Node is cordoned or being deleted", step)))
@@ -182,7 +187,10 @@ func (p *planner) exclude(c *candidate) {
 }
 
 func (p *planner) claim(key string, instance *providers.Instance, present bool) {
-	old := p.Claims[key]
+	old, claimed := p.Claims[key]
+	if claimed && present {
+		p.upheld++
+	}
 	joined := present && p.plan.Role == Inbound
 	if old.InstanceID == instance.ID && old.ProviderID == instance.ProviderID && old.Scope == p.Scope && (old.Joined || !joined) {
 		return
@@ -222,6 +230,9 @@ func (p *planner) keepOneAlive() {
 
 // reviewClaims deals with the claims that no selected instance spoke for.
 func (p *planner) reviewClaims() {
+	if p.upheld == len(p.Claims) {
+		return
+	}
 	var orphans []string
 	for key := range p.Claims {
 		switch state := p.members[key]; {

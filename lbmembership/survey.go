@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	// shortList is a number of instances that is about as quick to list as one.
+	shortList = 100
 	// maxLookups is how many instances one pass reads one by one.
 	maxLookups = 8
 	// lookupTimeout keeps one instance that hangs from holding up the pass.
@@ -52,7 +54,7 @@ func (s *survey) read(ctx context.Context, in *Input, nodes []Node) (unmatched [
 	if unmatched, err = s.list(ctx, in, nodes); err != nil {
 		return nil, err
 	}
-	if !s.relisted && s.worthAList(unmatched) {
+	if !s.relisted && s.worthAList(len(in.Instances), unmatched) {
 		s.since, s.relisted = time.Now().Add(-listSlack), true
 		if unmatched, err = s.list(ctx, in, nodes); err != nil {
 			return nil, err
@@ -87,13 +89,13 @@ func (s *survey) list(ctx context.Context, in *Input, nodes []Node) (unmatched [
 	return unmatched, nil
 }
 
-// worthAList reports whether the new Nodes are too many to look up, or have no
-// provider ID to look up.
-func (s *survey) worthAList(unmatched []Node) bool {
+// worthAList reports whether new Nodes call for a list, which also finds the
+// instances that were launched with theirs and lets them share a write.
+func (s *survey) worthAList(listed int, unmatched []Node) bool {
 	fresh := 0
 	for _, node := range unmatched {
 		if _, seen := s.lookups[keyOf(node)]; !seen {
-			if fresh++; fresh > maxLookups || node.ProviderID == "" {
+			if fresh++; listed <= shortList || fresh > maxLookups || node.ProviderID == "" {
 				return true
 			}
 		}

@@ -59,6 +59,7 @@ func (w *worker) startWrites(ctx context.Context, pool providers.Pool, plan Plan
 				contested := w.pacing.finish(write, err, plan.Role)
 				if err == nil {
 					progress, freed = true, freed || write.remove
+					w.ledger.written(write, plan.Role)
 					w.noteSuccess(write, finished.Sub(missingSince[write.Member.Key]), contested)
 				} else if ctx.Err() == nil {
 					w.noteFailure(write, err)
@@ -77,7 +78,6 @@ func (w *worker) noteSuccess(write write, waited time.Duration, contested bool) 
 	notice := write.notice(Added, "")
 	if write.remove {
 		verb, notice.Reason = "removed", Removed
-		w.ledger.forget(write.Member.Key)
 	} else {
 		notice.Waited = waited
 		delete(w.missingSince, write.Member.Key)
