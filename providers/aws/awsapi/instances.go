@@ -1,7 +1,9 @@
 package awsapi
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,6 +20,10 @@ const (
 	mostFilterValues = 200
 )
 
+// errNoReservation is EC2's other way to say "not found", which it uses for a
+// time after a terminated instance has left the list.
+var errNoReservation = errors.New("EC2 has no reservation for it")
+
 // List implements [providers.Cloud]. It covers the whole region, with the
 // terminated instances that EC2 still shows.
 func (c *Cloud) List(ctx context.Context) ([]*providers.Instance, error) {
@@ -31,8 +37,8 @@ func (c *Cloud) Get(ctx context.Context, providerID string) (*providers.Instance
 		return nil, err
 	}
 	instances, err := c.describe(ctx, ec2.DescribeInstancesInput{InstanceIds: []string{id}})
-	if code, _ := apiError(err); code == "InvalidInstanceID.NotFound" {
-		return nil, &providers.Error{Operation: opDescribeInstances, Kind: providers.ErrNotFound, Err: fmt.Errorf("instance %s: %s", id, code)}
+	if code, _ := apiError(err); code == "InvalidInstanceID.NotFound" || errors.Is(err, errNoReservation) {
+		return nil, &providers.Error{Operation: opDescribeInstances, Kind: providers.ErrNotFound, Err: fmt.Errorf("instance %s: %s", id, cmp.Or(code, err.Error()))}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read instance %s: %w", id, err)
@@ -42,8 +48,7 @@ func (c *Cloud) Get(ctx context.Context, providerID string) (*providers.Instance
 			return instance, nil
 		}
 	}
-	// EC2 documents this reply for an instance that lives in another account.
-	return nil, fmt.Errorf("read instance %s: EC2 neither lists it nor says that it does not exist; check which account owns it", id)
+	return nil, fmt.Errorf("read instance %s: the reply is not about this instance; check the EC2 endpoint", id)
 }
 
 // BatchSize implements [providers.BatchGetter].
@@ -81,6 +86,10 @@ func (c *Cloud) describe(ctx context.Context, in ec2.DescribeInstancesInput) ([]
 		page, err := call(ctx, c, opDescribeInstances, c.clients.EC2.DescribeInstances, &in)
 		if err != nil {
 			return nil, err
+		}
+		// The slice is nil unless the reply had a reservationSet, which a proxy's has not.
+		if len(in.InstanceIds) > 0 && page.Reservations != nil && len(page.Reservations) == 0 && token == nil && page.NextToken == nil {
+			return nil, errNoReservation
 		}
 		for _, reservation := range page.Reservations {
 			for i := range reservation.Instances {

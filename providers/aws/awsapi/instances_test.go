@@ -113,10 +113,24 @@ func TestATerminatedInstanceIsListedAndLaterNotFound(t *testing.T) {
 		if listed := r.list(); len(listed) != 1 || listed[0].State != providers.Deleted || !slices.Equal(listed[0].Names.All(), []string{machine.ID}) {
 			r.t.Errorf("listed %+v, want it deleted and with no name that a successor could have", listed)
 		}
-		time.Sleep(2 * time.Hour)
-		if _, err := r.cloud.Get(r.t.Context(), machine.ProviderID); !errors.Is(err, providers.ErrNotFound) {
-			r.t.Errorf("Get = %v", err)
+		for _, evidence := range []string{"no reservation", "InvalidInstanceID.NotFound"} {
+			time.Sleep(13 * time.Hour)
+			if _, err := r.cloud.Get(r.t.Context(), machine.ProviderID); !errors.Is(err, providers.ErrNotFound) || !strings.Contains(err.Error(), evidence) {
+				r.t.Errorf("Get = %v, want not found by %q", err, evidence)
+			}
 		}
+	})
+}
+
+func TestAJustLaunchedInstanceIsNotRememberedAsMissing(t *testing.T) {
+	inRegion(t, "", func(r region) {
+		r.Fleet().SetLag(time.Second)
+		machine := r.Fleet().Launch(cloudsim.Spec{})
+		if _, err := r.cloud.Get(r.t.Context(), machine.ProviderID); !errors.Is(err, providers.ErrNotFound) || len(r.list()) != 0 {
+			r.t.Errorf("before EC2 caught up, Get = %v", err)
+		}
+		time.Sleep(time.Second)
+		r.get(machine)
 	})
 }
 

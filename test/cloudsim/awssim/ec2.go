@@ -18,6 +18,9 @@ const (
 	mostTopologyIDs  = 100
 	// terminatedLinger is how long EC2 goes on showing a terminated instance.
 	terminatedLinger = time.Hour
+	// terminatedMemory is how long its ID gives an empty reply and not an error.
+	// The stage is reported from real accounts; its length is not known.
+	terminatedMemory = 24 * time.Hour
 	defaultDomain    = region + ".compute.internal"
 )
 
@@ -72,9 +75,11 @@ func (s *Simulator) named(req request, ids []string) ([]cloudsim.Machine, *apiEr
 		if !instanceIDPattern.MatchString(id) {
 			return nil, badRequest("InvalidInstanceID.Malformed", "Invalid id: %q", id)
 		}
-		if m, known := s.fleet.Get(id); known && s.shows(req, &m) {
+		m, known := s.fleet.Get(id)
+		remembered := req.account == Account && m.Power == cloudsim.Deleted && time.Since(m.DeletedAt) < terminatedMemory
+		if known && s.shows(req, &m) {
 			machines = append(machines, m)
-		} else {
+		} else if !remembered {
 			missing = append(missing, id)
 		}
 	}
