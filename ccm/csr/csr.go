@@ -25,6 +25,7 @@ import (
 
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
+	"github.com/cloudhook-dev/cloudhook/providers"
 )
 
 const (
@@ -175,14 +176,14 @@ func (c *Controller) prune(ctx context.Context) error {
 	if err != nil || len(admitted.byInstance) == 0 {
 		return err
 	}
-	snapshot, err := c.reviewer.inventory.Snapshot(ctx, pruneInterval)
+	snapshot, err := c.reviewer.inventory.Snapshot(ctx, listMaxAge)
 	if err != nil {
 		return err
 	}
 	var failures []error
 	for _, a := range admitted.byInstance {
 		listed := snapshot.Find(inventory.Ref{ProviderID: a.providerID, InstanceID: a.instanceID}).Instance
-		if listed != nil || time.Since(a.at) < c.reviewer.window {
+		if listed != nil && listed.State != providers.Deleted || time.Since(a.at) < c.reviewer.window {
 			continue
 		}
 		gone, err := c.reviewer.isGone(ctx, a)

@@ -58,9 +58,6 @@ func New(cloud providers.Cloud, options Options) *Inventory {
 		WritesPerSecond: cmp.Or(options.Limits.WritesPerSecond, traits.Limits.WritesPerSecond),
 		WriteBurst:      cmp.Or(options.Limits.WriteBurst, traits.Limits.WriteBurst),
 	}
-	if options.Cluster.IsEmpty() {
-		options.Cluster = traits.Cluster
-	}
 	return &Inventory{
 		cloud:      cloud,
 		reusesKeys: traits.ReusesProviderIDs,
@@ -79,7 +76,12 @@ func New(cloud providers.Cloud, options Options) *Inventory {
 func (inv *Inventory) Cloud() providers.Cloud { return inv.cloud }
 
 // Cluster selects the cluster's instances. It is empty if nobody has said how.
-func (inv *Inventory) Cluster() providers.Selector { return inv.cluster }
+func (inv *Inventory) Cluster() providers.Selector {
+	if inv.cluster.IsEmpty() {
+		return inv.cloud.Traits().Cluster // it may be learnt late
+	}
+	return inv.cluster
+}
 
 // Budgeted puts the calls made under ctx on the shared budget and in the metrics.
 func (inv *Inventory) Budgeted(ctx context.Context) context.Context {

@@ -58,7 +58,7 @@ func (c *Controller) sweep(ctx context.Context, left departure) (done bool, err 
 	if len(pods) == 0 || c.env.Mode() != controller.On {
 		return true, nil
 	}
-	v := c.judge.Confirm(ctx, left.node)
+	v := c.judge.Assess(ctx, left.node, 0)
 	if !v.MayForce() {
 		return v.Reason != verdict.CloudError, nil
 	}

@@ -1,0 +1,130 @@
+package verdict
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// notFound is the evidence about an old, recorded, silent Node whose instance the
+// cloud does not have.
+func notFound() evidence {
+	now := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	hourAgo := metav1.NewTime(now.Add(-time.Hour))
+	return evidence{now: now, witnessed: true, reading: inventory.Reading{Scope: "here", ReadAt: now}, node: &v1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "n", CreationTimestamp: hourAgo, Labels: Record{"old", digest("here"), "uuid-old"}.Labels()},
+		Spec:       v1.NodeSpec{ProviderID: "x://old"},
+		Status: v1.NodeStatus{
+			NodeInfo:   v1.NodeSystemInfo{SystemUUID: "UUID-OLD"},
+			Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionUnknown, LastTransitionTime: hourAgo}},
+		},
+	}}
+}
+
+type change = func(*evidence)
+
+func unrecorded(e *evidence)  { e.node.Labels = nil }
+func young(e *evidence)       { e.node.CreationTimestamp.Time = e.now.Add(-GracePeriod + time.Second) }
+func unwitnessed(e *evidence) { e.witnessed = false }
+func reporting(e *evidence)   { e.node.Status.Conditions[0].Status = v1.ConditionTrue }
+func newUUID(e *evidence)     { e.node.Status.NodeInfo.SystemUUID = "uuid-new" }
+
+func notReady(reportedAgo time.Duration) change {
+	return func(e *evidence) {
+		e.node.Status.Conditions[0] = v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionFalse, LastHeartbeatTime: metav1.NewTime(e.now.Add(-reportedAgo))}
+	}
+}
+
+func inState(state providers.State) change {
+	return func(e *evidence) { e.reading.Instance = &providers.Instance{ID: "old", State: state} }
+}
+
+func namesake(uuids ...string) change {
+	return func(e *evidence) { e.byName = append(e.byName, &providers.Instance{ID: "new", SystemUUIDs: uuids}) }
+}
+
+func usurper(uuid string) change {
+	return func(e *evidence) { e.reading.Usurper = &providers.Instance{ID: "new", SystemUUIDs: []string{uuid}} }
+}
+
+func TestDecideByID(t *testing.T) {
+	for name, c := range map[string]struct {
+		changes        []change
+		reason         Reason
+		adopted, force bool
+	}{
+		"recorded and silent":                 {nil, NotFound, false, true},
+		"recorded needs no witness or age":    {[]change{unwitnessed, young}, NotFound, false, true},
+		"being deleted":                       {[]change{inState(providers.Deleting)}, FoundByID, false, false},
+		"deleted, however young":              {[]change{inState(providers.Deleted), unrecorded, young}, Deleted, false, true},
+		"deleted, but still Ready":            {[]change{inState(providers.Deleted), reporting}, Deleted, false, false},
+		"deleted, adopted by the unlisted":    {[]change{inState(providers.Deleted), reporting, newUUID}, Deleted, true, false},
+		"asked in another scope":              {[]change{func(e *evidence) { e.reading.Scope = "there" }}, OtherScope, false, false},
+		"unrecorded":                          {[]change{unrecorded}, NotFound, false, true},
+		"unrecorded and young":                {[]change{unrecorded, young}, TooYoung, false, false},
+		"unrecorded, no other Node is seen":   {[]change{unrecorded, unwitnessed}, NoWitness, false, false},
+		"Ready":                               {[]change{reporting}, KubeletActive, false, false},
+		"NotReady by its own report":          {[]change{notReady(5 * time.Minute)}, KubeletActive, false, false},
+		"NotReady by a report long past":      {[]change{notReady(LongSilence)}, NotFound, false, true},
+		"a namesake has not taken over":       {[]change{reporting, namesake("uuid-new")}, KubeletActive, false, false},
+		"a new UUID without a namesake":       {[]change{reporting, newUUID}, KubeletActive, false, false},
+		"a new UUID that is not the namesake": {[]change{reporting, newUUID, namesake("uuid-third")}, KubeletActive, false, false},
+		"adopted":                             {[]change{reporting, newUUID, namesake("uuid-new")}, NotFound, true, false},
+		"adopted where UUIDs are not told":    {[]change{reporting, newUUID, namesake()}, NotFound, true, false},
+		"adopted, and silent since":           {[]change{newUUID, namesake("uuid-new")}, NotFound, true, false},
+		"adopted under the same provider ID":  {[]change{reporting, newUUID, usurper("uuid-new")}, NotFound, true, false},
+		"recorded from a lagging read":        {[]change{usurper("uuid-old")}, FoundByID, false, false},
+	} {
+		e := notFound()
+		for _, apply := range c.changes {
+			apply(&e)
+		}
+		if v := decideByID(e); v.Reason != c.reason || v.Adopted != c.adopted || v.MayForce() != c.force {
+			t.Errorf("%s: got %+v, MayForce %t", name, v, v.MayForce())
+		}
+	}
+}
+
+func TestDecideByName(t *testing.T) {
+	address := func(e *evidence) { e.byAddress = []*providers.Instance{{ID: "other"}} }
+	for name, c := range map[string]struct {
+		changes []change
+		reason  Reason
+	}{
+		"no match":                      {nil, NoMatch},
+		"no match, briefly silent":      {[]change{func(e *evidence) { e.node.Status.Conditions[0].LastTransitionTime.Time = e.now.Add(-9 * time.Minute) }}, KubeletActive},
+		"no match, no witness":          {[]change{unwitnessed}, NoWitness},
+		"one name":                      {[]change{namesake()}, FoundByName},
+		"two names":                     {[]change{namesake(), namesake()}, Ambiguous},
+		"a stranger's name":             {[]change{namesake(), func(e *evidence) { e.cluster.ScaleSets = []string{"ours"} }}, Ambiguous},
+		"the UUID beats a namesake":     {[]change{namesake(), func(e *evidence) { e.bySystemUUID = []*providers.Instance{{}} }}, FoundBySystemUUID},
+		"an address, while it reports":  {[]change{address, reporting}, FoundByAddress},
+		"an address that may be reused": {[]change{address}, Ambiguous},
+	} {
+		e := notFound()
+		for _, apply := range c.changes {
+			apply(&e)
+		}
+		if v := decideByName(e); v.Reason != c.reason || v.MayForce() {
+			t.Errorf("%s: got %+v", name, v)
+		}
+	}
+}
+
+func TestARecordIsNeverMadeFromAReadOlderThanTheNode(t *testing.T) {
+	e := notFound()
+	unrecorded(&e)
+	inState(providers.Running)(&e)
+	if got, want := NextRecord(e.node, decideByID(e)), (Record{"old", digest("here"), "uuid-old"}); got != want {
+		t.Errorf("record = %+v, want %+v", got, want)
+	}
+	e.reading.ReadAt = e.node.CreationTimestamp.Add(-time.Second)
+	if got := NextRecord(e.node, decideByID(e)); got != (Record{}) {
+		t.Errorf("record = %+v, want none", got)
+	}
+}

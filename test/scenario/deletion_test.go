@@ -1,0 +1,192 @@
+package scenario
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim/nutanixsim"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim/openstacksim"
+)
+
+// longEnough is past every grace period.
+const longEnough = verdict.LongSilence + 3*time.Minute
+
+func TestADeletedInstancesNodeGoes(t *testing.T) {
+	withEitherDeleter(t, func(s *scene) {
+		s.start()
+		machine := s.join(cloudsim.Spec{})
+		s.Fleet.Delete(machine.ID)
+		s.silence(machine.NodeName)
+		s.expectGone(20*time.Second, machine.NodeName)
+	})
+}
+
+func TestANodeWhoseInstanceWentBeforeItWasRecordedGoes(t *testing.T) {
+	withEitherDeleter(t, func(s *scene) {
+		machine := s.Fleet.Launch(cloudsim.Spec{})
+		s.register(machine)
+		s.silence(machine.NodeName)
+		s.Fleet.Delete(machine.ID)
+		time.Sleep(3 * time.Hour) // EC2 no longer lists it
+		s.start()
+		s.expectKept(longEnough, machine.NodeName) // nothing shows that the credentials are right
+		s.join(cloudsim.Spec{})
+		s.expectGone(30*time.Second, machine.NodeName)
+	})
+}
+
+func TestANodeWithoutProviderIDGoesOnlyAfterLongSilence(t *testing.T) {
+	withEitherDeleter(t, func(s *scene) {
+		s.join(cloudsim.Spec{})
+		machine := s.Fleet.Launch(cloudsim.Spec{})
+		s.register(machine, withoutProviderID)
+		s.runPod("web", machine.NodeName)
+		s.Fleet.Delete(machine.ID)
+		s.silence(machine.NodeName)
+		s.start()
+		s.expectKept(verdict.LongSilence-10*time.Second, machine.NodeName)
+		s.expectGone(time.Minute, machine.NodeName)
+		if pod := s.pod("web"); pod == nil || pod.DeletionTimestamp != nil {
+			s.Error("a pod was removed without confirmation by instance ID")
+		}
+	})
+}
+
+func TestNoFaultDeletesANode(t *testing.T) {
+	always := func(fault cloudsim.Fault) func(*scene) {
+		return func(s *scene) { s.Cloud.Wire().Inject(cloudsim.Always(fault)) }
+	}
+	for name, strike := range map[string]func(*scene){
+		"server errors":     always(cloudsim.ServerError),
+		"throttling":        always(cloudsim.Throttled),
+		"no permission":     always(cloudsim.Denied),
+		"a proxy's 404":     always(cloudsim.Bare404),
+		"time-outs":         always(cloudsim.Hang),
+		"partial lists":     always(cloudsim.PartialList),
+		"wrong credentials": func(s *scene) { s.Cloud.MisdirectCredentials(true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withEitherDeleter(t, func(s *scene) {
+				s.start()
+				recorded, alsoRecorded := s.join(cloudsim.Spec{}), s.join(cloudsim.Spec{})
+				strike(s)
+				time.Sleep(2 * time.Minute)
+				unrecorded, unnamed := s.Fleet.Launch(cloudsim.Spec{}), s.Fleet.Launch(cloudsim.Spec{})
+				s.register(unrecorded)
+				s.register(unnamed, withoutProviderID)
+				names := []string{recorded.NodeName, alsoRecorded.NodeName, unrecorded.NodeName}
+				// Only OpenStack's and Nutanix's lists can be silently partial.
+				if name != "partial lists" || s.cloud == "openstack" || s.cloud == "nutanix" {
+					names = append(names, unnamed.NodeName)
+				}
+				for _, name := range names {
+					s.silence(name)
+				}
+				s.Cloud.Wire().Reset()
+				s.expectKept(longEnough, names...)
+				if s.Cloud.Wire().Counts().Total == 0 {
+					s.Error("the cloud was never asked")
+				}
+			})
+		})
+	}
+}
+
+func TestAJustLaunchedInstancesNodeStays(t *testing.T) {
+	withEitherDeleter(t, func(s *scene) {
+		s.start()
+		s.join(cloudsim.Spec{})
+		time.Sleep(5 * time.Minute)
+		s.Fleet.SetLag(verdict.GracePeriod - 15*time.Second)
+		machine := s.join(cloudsim.Spec{})
+		s.silence(machine.NodeName)
+		s.expectKept(longEnough, machine.NodeName)
+	})
+}
+
+func TestANodeWhoseKubeletReportsStaysThoughItsInstanceIsNotFound(t *testing.T) {
+	withEitherDeleter(t, func(s *scene) {
+		s.start()
+		s.join(cloudsim.Spec{})
+		time.Sleep(time.Hour)
+		s.Fleet.SetLag(time.Hour)
+		machine := s.join(cloudsim.Spec{})
+		for range 4 {
+			s.editStatus(machine.NodeName, func(n *v1.Node) {
+				n.Status.Conditions[0].Status, n.Status.Conditions[0].LastHeartbeatTime = v1.ConditionFalse, metav1.Now()
+			})
+			s.expectKept(5*time.Minute, machine.NodeName)
+		}
+	})
+}
+
+func TestOtherPeoplesNodesAreLeftAlone(t *testing.T) {
+	uuid := cloudsim.UUID("elsewhere")
+	ids := map[string][]string{
+		"aws":       {"aws:///ap-southeast-2a/i-0123456789abcdef0", "eks-hybrid:///us-east-2/demo/node"},
+		"azure":     {"azure:///subscriptions/" + uuid + "/resourceGroups/rg/providers/Microsoft.Compute/virtualMachines/vm"},
+		"openstack": {"openstack://RegionTwo/" + uuid},
+	}
+	withEitherDeleter(t, func(s *scene) {
+		s.start()
+		s.join(cloudsim.Spec{})
+		for i, id := range append(ids[s.cloud], "foo://bar-1", "not:///a/b", s.cloud, s.cloud+"://") {
+			name := string(rune('a' + i))
+			s.register(cloudsim.Machine{NodeName: name, ProviderID: id})
+			s.silence(name)
+			defer s.expectKept(0, name)
+		}
+		time.Sleep(longEnough)
+	})
+}
+
+func TestAnExemptOrUnmanagedNodeStays(t *testing.T) {
+	withEitherDeleter(t, func(s *scene) {
+		s.start()
+		machine := s.join(cloudsim.Spec{})
+		s.edit(machine.NodeName, func(n *v1.Node) {
+			if s.cloud == "azure" {
+				n.Labels["kubernetes.azure.com/managed"] = "false"
+			} else {
+				n.Annotations = map[string]string{controller.ExemptAnnotation: "true"}
+			}
+		})
+		s.Fleet.Delete(machine.ID)
+		s.silence(machine.NodeName)
+		s.expectKept(5*time.Minute, machine.NodeName)
+	})
+}
+
+func TestADownCellDeletesNothing(t *testing.T) {
+	on(t, "openstack", func(s *scene) {
+		s.start()
+		s.join(cloudsim.Spec{})
+		recorded, unnamed := s.join(cloudsim.Spec{}), s.Fleet.Launch(cloudsim.Spec{})
+		s.Cloud.(*openstacksim.Simulator).SetDownCell(recorded.ID, unnamed.ID)
+		s.register(unnamed, withoutProviderID)
+		s.silence(recorded.NodeName)
+		s.silence(unnamed.NodeName)
+		s.expectKept(longEnough, recorded.NodeName, unnamed.NodeName)
+	})
+}
+
+func TestAVMIsFollowedThroughFailover(t *testing.T) {
+	for _, recovery := range []nutanixsim.Recovery{{}, {ByAttribute: true}} {
+		on(t, "nutanix", func(s *scene) {
+			s.start()
+			s.join(cloudsim.Spec{})
+			machine := s.join(cloudsim.Spec{})
+			s.Cloud.(*nutanixsim.Simulator).Failover(machine.ID, recovery)
+			s.silence(machine.NodeName)
+			s.expectKept(longEnough, machine.NodeName)
+			s.Fleet.Delete(machine.ID)
+			s.expectGone(time.Minute, machine.NodeName)
+		})
+	}
+}

@@ -1,0 +1,149 @@
+package scenario
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/nodename"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+)
+
+func (s *scene) expectInitialised(name string, machine cloudsim.Machine) {
+	s.Helper()
+	s.within(2*time.Second, name+" is initialised", func() bool { return !s.hasTaint(name, cloudproviderapi.TaintExternalCloudProvider) })
+	time.Sleep(2 * time.Second)
+	node := s.node(name)
+	if node.Spec.ProviderID != machine.ProviderID || node.Labels[v1.LabelTopologyZone] != machine.ZoneName || verdict.RecordOf(node).InstanceID != machine.ID {
+		s.Errorf("Node has %s and labels %v, want those of %+v", node.Spec.ProviderID, node.Labels, machine)
+	}
+	if addresses := node.Status.Addresses; len(addresses) == 0 || addresses[0].Address != machine.IP.String() {
+		s.Errorf("addresses = %v, want %s first", addresses, machine.IP)
+	}
+}
+
+func TestANewInstanceIsFoundAtOnce(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		s.start()
+		s.silence(s.join(cloudsim.Spec{}).NodeName) // so that there is a snapshot
+		time.Sleep(15 * time.Second)
+		machine := s.Fleet.Launch(cloudsim.Spec{Zone: 1})
+		s.register(machine)
+		s.expectInitialised(machine.NodeName, machine)
+	})
+}
+
+func TestANodeWithoutProviderIDIsFoundUnderEveryPolicysName(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		s.start()
+		for _, nameOf := range []func(cloudsim.Machine) string{
+			func(m cloudsim.Machine) string { return m.NodeName },
+			func(m cloudsim.Machine) string { return m.ID },
+			func(m cloudsim.Machine) string { return strings.ToLower(m.Hostname) },
+			func(m cloudsim.Machine) string { return nodename.FirstLabel(strings.ToLower(m.Hostname)) },
+		} {
+			machine := s.Fleet.Launch(cloudsim.Spec{})
+			name := nameOf(machine)
+			s.register(machine, withoutProviderID, func(n *v1.Node) { n.Name, n.Status.NodeInfo.SystemUUID = name, "" })
+			s.expectInitialised(name, machine)
+		}
+	})
+}
+
+func TestANodeWithANameOfItsOwnIsFoundByUUIDOrAddress(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		s.start()
+		machine := s.Fleet.Launch(cloudsim.Spec{})
+		s.register(machine, withoutProviderID, func(n *v1.Node) {
+			n.Name, n.Status.Addresses = "master3", []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: machine.IP.String()}}
+		})
+		s.expectInitialised("master3", machine)
+	})
+}
+
+func TestNamesakesAreToldApartOnlyByUUID(t *testing.T) {
+	on(t, "openstack", func(s *scene) {
+		s.start()
+		s.Fleet.Launch(cloudsim.Spec{Name: "master1"})
+		second := s.Fleet.Launch(cloudsim.Spec{Name: "master1"})
+		s.register(second, withoutProviderID, func(n *v1.Node) { n.Status.NodeInfo.SystemUUID = "" })
+		s.silence("master1")
+		s.expectKept(15*time.Minute, "master1")
+		if id := s.node("master1").Spec.ProviderID; id != "" {
+			s.Fatalf("an ambiguous name was given %s", id)
+		}
+		s.adopt(second)
+		s.expectInitialised("master1", second)
+	})
+}
+
+func TestAStrangersIDIsNotGivenToItsNamesake(t *testing.T) {
+	on(t, "aws", func(s *scene) {
+		s.start()
+		ip := netip.MustParseAddr("10.0.1.5")
+		s.Fleet.Launch(cloudsim.Spec{IP: ip, Stranger: true})
+		time.Sleep(time.Minute)
+		s.Fleet.SetLag(20 * time.Second)
+		ours := s.Fleet.Launch(cloudsim.Spec{IP: ip})
+		s.register(ours, withoutProviderID)
+		s.within(time.Minute, "it gets an ID", func() bool { return s.node(ours.NodeName).Spec.ProviderID != "" })
+		s.expectInitialised(ours.NodeName, ours)
+	})
+}
+
+func TestARecreatedNodeNeverGetsItsPredecessorsInstance(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		s.start()
+		s.join(cloudsim.Spec{})
+		old := s.join(cloudsim.Spec{Name: "twice"})
+		s.silence(old.NodeName)
+		s.Fleet.Delete(old.ID)
+		s.expectGone(time.Minute, old.NodeName)
+		time.Sleep(time.Second)
+		successor := s.Fleet.Launch(old.Spec)
+		s.register(successor, withoutProviderID)
+		s.expectInitialised(successor.NodeName, successor)
+	})
+}
+
+func TestOnlyAStoppedInstanceGetsTheShutdownTaint(t *testing.T) {
+	withEitherDeleter(t, func(s *scene) {
+		s.start()
+		machine := s.join(cloudsim.Spec{})
+		s.silence(machine.NodeName)
+		time.Sleep(time.Minute)
+		if s.hasTaint(machine.NodeName, cloudproviderapi.TaintNodeShutdown) {
+			s.Fatal("a running instance was tainted")
+		}
+		s.Fleet.Stop(machine.ID)
+		s.within(verdict.Freshness+5*time.Second, "the taint", func() bool { return s.hasTaint(machine.NodeName, cloudproviderapi.TaintNodeShutdown) })
+		s.expectKept(15*time.Minute, machine.NodeName)
+		s.expectReasons(machine.NodeName)
+	})
+}
+
+func TestAHealthyClusterCostsOnlyTheAddressRefresh(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		s.start()
+		for range 30 {
+			s.join(cloudsim.Spec{})
+		}
+		time.Sleep(6 * time.Minute)
+		s.Cloud.Wire().Reset()
+		s.ccm.ClearActions()
+		time.Sleep(10 * time.Minute)
+		if counts := s.Cloud.Wire().Counts(); counts.Total > 30 {
+			s.Errorf("ten quiet minutes cost %v", s.Cloud.Wire().Calls())
+		}
+		for _, action := range s.ccm.Actions() {
+			if verb := action.GetVerb(); verb != "get" && verb != "list" && verb != "watch" {
+				s.Errorf("at rest: %s %s", verb, action.GetResource().Resource)
+			}
+		}
+	})
+}
