@@ -48,6 +48,9 @@ func (k *keystone) discard(refused *session) bool {
 }
 
 func (k *keystone) current(ctx context.Context) (*session, error) {
+	if s := k.active.Load(); s != nil && len(k.turn) > 0 {
+		return s, nil // no need to wait for someone's early renewal
+	}
 	select {
 	case k.turn <- struct{}{}:
 		defer func() { <-k.turn }()

@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -56,6 +58,28 @@ func TestTokenOutlastsKeystonesOutage(t *testing.T) {
 		time.Sleep(time.Minute)
 		if f.get(m); f.calls(login) != 2 {
 			t.Errorf("%d logins, want a renewal before the hour is up", f.calls(login))
+		}
+	})
+}
+
+func TestSlowRenewalHoldsUpNoOtherCall(t *testing.T) {
+	simulate(t, "", func(t *testing.T, f *fixture) {
+		m := f.launch()
+		f.get(m)
+		time.Sleep(50 * time.Minute)
+		f.Wire().Inject(func(call cloudsim.Call) cloudsim.Fault {
+			if call.Login {
+				return cloudsim.Hang
+			}
+			return cloudsim.NoFault
+		})
+		var renewal sync.WaitGroup
+		defer renewal.Wait()
+		renewal.Go(func() { _, _ = f.cloud.Scope(t.Context()) })
+		time.Sleep(time.Second)
+		start := time.Now()
+		if f.get(m); time.Since(start) > 0 {
+			t.Errorf("Get waited %s", time.Since(start))
 		}
 	})
 }
@@ -157,6 +181,7 @@ func TestTLS(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: openstacksim.New()}, TLS: &tls.Config{ClientAuth: tls.RequireAnyClientCert}}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
 	pair := server.TLS.Certificates[0]

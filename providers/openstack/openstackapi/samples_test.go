@@ -35,7 +35,7 @@ func (f *fixture) replay(names map[string]string) {
 	replies := map[string]sample{}
 	for key, name := range names {
 		reply := readSample(f.t, name)
-		if strings.HasSuffix(name, "-create") {
+		if name == "pool-create" || name == "lb-create" {
 			reply.Status = http.StatusOK // a read gives the same body
 		}
 		replies[key] = reply
