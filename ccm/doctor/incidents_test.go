@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -87,6 +88,14 @@ func TestIncidents(t *testing.T) {
 		w.kubeletEvent("ip-10-0-200-145")
 		w.wantText("error KubeletNameMismatch")
 		w.options.Cloud = nil
+		w.want("error KubeletNameMismatch")
+	})
+	inWorld(t, "locked out before its first Lease", "aws", func(_ *testing.T, w *world) {
+		m := w.join(shortNamed).silence()
+		m.lease.Spec.RenewTime = nil
+		ready := &m.node.Status.Conditions[0]
+		ready.LastHeartbeatTime, ready.LastTransitionTime = metav1.Now(), metav1.NewTime(time.Now().Add(5*time.Minute))
+		w.kubeletEvent("ip-10-0-200-145")
 		w.want("error KubeletNameMismatch")
 	})
 	inWorld(t, "namesake-held", "openstack", func(_ *testing.T, w *world) {

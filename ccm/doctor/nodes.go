@@ -12,6 +12,7 @@ import (
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/succession"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
 	"github.com/cloudhook-dev/cloudhook/nodename"
 	"github.com/cloudhook-dev/cloudhook/providers"
@@ -35,7 +36,7 @@ func (e *examination) lastHeard(node *v1.Node) (_ time.Time, silent bool) {
 	ready := controller.ReadyCondition(node)
 	renewed, hasLease := e.heartbeats[node.Name]
 	if !hasLease {
-		return ready.LastTransitionTime.Time, ready.Status == v1.ConditionUnknown
+		return cmp.Or(ready.LastHeartbeatTime.Time, ready.LastTransitionTime.Time), ready.Status == v1.ConditionUnknown
 	}
 	return renewed, ready.Status == v1.ConditionUnknown || e.lastHeartbeat.Sub(renewed) > leaseLife
 }
@@ -109,17 +110,8 @@ func (e *examination) checkExistence(node *v1.Node, v verdict.Verdict) (found bo
 	}
 	switch {
 	case v.Answer == verdict.Gone:
-		// A namesake's kubelet may be running the pods.
-		e.machineGone[node.Name] = v.MayForce() && (namesake == "" || e.isSilent(node))
-		fix := "delete the Node: " + deleteNode(node)
-		if e.machineGone[node.Name] && len(e.residents[node.Name]) > 0 {
-			fix = "remove its pods first and the Node last: " + forcePodsOff(node.Name) + " && " + deleteNode(node)
-		}
-		healer := "cloudhook-ccm retires such Nodes"
-		if controller.IsExempt(node) {
-			healer += " unless, like this one, they are exempt"
-		}
-		e.add(instanceGone, Error, objectOf(node), string(v.Reason), "The Node has outlived its machine: "+v.Message+"."+namesake, healer+"; by hand, "+fix)
+		e.machineGone[node.Name] = v.MayForce()
+		e.add(instanceGone, Error, objectOf(node), string(v.Reason), "The Node has outlived its machine: "+v.Message+"."+namesake, e.retire(node))
 	case v.Reason == verdict.OtherScope, v.Reason == verdict.NoWitness && namesake == "":
 		e.add(instancesNotVisible, Error, objectOf(node), string(v.Reason), "Its instance cannot be seen: "+v.Message+".", fixAccess)
 	case e.overdue(node.CreationTimestamp.Time):
@@ -127,6 +119,20 @@ func (e *examination) checkExistence(node *v1.Node, v verdict.Verdict) (found bo
 			"If the machine is gone or the ID is wrong, "+registerAgain(node))
 	}
 	return true
+}
+
+func (e *examination) retire(node *v1.Node) (fix string) {
+	byHand := "delete the Node: " + deleteNode(node)
+	if e.machineGone[node.Name] && len(e.residents[node.Name]) > 0 {
+		byHand = "remove its pods first and the Node last: " + forcePodsOff(node.Name) + " && " + deleteNode(node)
+	}
+	switch {
+	case controller.IsExempt(node):
+		return "The Node is exempt from cloudhook-ccm, so " + byHand
+	case succession.IsRetiring(node):
+		return "cloudhook-ccm has begun to retire it, and its Events say how far that has come: kubectl describe " + shellWord("node/"+node.Name)
+	}
+	return "cloudhook-ccm retires such Nodes; by hand, " + byHand
 }
 
 func (e *examination) checkSilence(node *v1.Node, v verdict.Verdict) (found bool) {

@@ -146,7 +146,7 @@ func (p *page) migration(m *Migration) {
 	if m.Safe {
 		answer = p.paint(bold, "safe")
 	}
-	fmt.Fprintf(p, "Migration is %s: %d of %s would stay as they are.\n\n", answer, unchanged, counted(len(m.Nodes), "Node"))
+	fmt.Fprintf(p, "Migration is %s. It would touch %d of %s.\n\n", answer, len(m.Nodes)-unchanged, counted(len(m.Nodes), "Node"))
 }
 
 var fateWords = map[Fate]string{
