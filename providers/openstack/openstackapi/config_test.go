@@ -142,8 +142,8 @@ func FuzzConfig(f *testing.F) {
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, text string) {
 		// These would have it read files outside the test's folder.
-		for _, word := range []string{"file", "cert", "key", "use-", "use_", "usec"} {
-			if strings.Contains(strings.ToLower(text), word) {
+		for _, word := range []string{"file", "cert", "key", "useclouds"} {
+			if strings.Contains(strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(text)), word) {
 				t.Skip()
 			}
 		}

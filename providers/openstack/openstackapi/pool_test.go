@@ -72,7 +72,7 @@ func (p testPool) entries() (members []openstacksim.Member) {
 }
 
 func TestManyMembersCostOneWriteAndNoneAtRest(t *testing.T) {
-	simulate(t, "", func(t *testing.T, f *fixture) {
+	simulate(t, "", func(_ *testing.T, f *fixture) {
 		p := f.newPool(nil)
 		members := p.newMembers(1200)
 		p.mustApply(members, nil, 1200, 1)
@@ -131,7 +131,7 @@ func TestPendingBalancerIsWaitedOut(t *testing.T) {
 }
 
 func TestRemovalIsRepeatedWhenTheBalancerWasImmutable(t *testing.T) {
-	simulate(t, "", func(t *testing.T, f *fixture) {
+	simulate(t, "", func(_ *testing.T, f *fixture) {
 		p := f.newPool(func(b *balancer) { b.Provider = "ovn" })
 		members := p.newMembers(2)
 		p.mustApply(members, nil, 2, 1)
