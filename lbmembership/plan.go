@@ -101,8 +101,8 @@ func NewPlan(in Input) Plan {
 		for i := range excluded {
 			p.exclude(&excluded[i])
 		}
-		p.keepOneAlive()
 		p.reviewClaims()
+		p.keepOneAlive()
 	}
 	p.shareSlots()
 	return p.plan

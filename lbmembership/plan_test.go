@@ -148,6 +148,10 @@ func TestPlan(t *testing.T) {
 			pool: inbound, facts: providers.PoolFacts{Capacity: 2}, members: keys{ipA, ipD}, instances: instances{a, c},
 			nodes: nodes{"a": excluded}, queued: keys{ipC}, notices: []lb.Reason{lb.WouldEmpty, lb.Shortfall},
 		},
+		"a dead member's slot counts towards replacing the last live one": {
+			pool: inbound, facts: providers.PoolFacts{Capacity: 2}, members: keys{ipA, ipB}, instances: instances{a, c},
+			nodes: nodes{"a": excluded}, claims: claims{ipB: claimOf("b")}, gone: gone, remove: keys{ipB}, queued: keys{ipC},
+		},
 		"at quota the slot is freed first": {
 			pool: inbound, facts: providers.PoolFacts{Capacity: 2}, members: keys{ipA, ipB}, instances: instances{a, c},
 			claims: claims{ipB: claimOf("b")}, gone: gone, remove: keys{ipB}, queued: keys{ipC},

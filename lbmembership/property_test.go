@@ -68,7 +68,10 @@ func converge(t *rapid.T, in *lb.Input, facts providers.PoolFacts, members map[s
 			return i.State == providers.Running && cluster.Matches(i) && members[i.Interfaces[0].IP.String()]
 		})
 	}
-	for range 5 {
+	var history []string
+	// At worst: free a slot, add, remove the member kept until then, add, note
+	// that it has joined, and find nothing to do.
+	for range 6 {
 		facts.Members = membersOf(slices.Sorted(maps.Keys(members))...)
 		in.Current = toyPool{facts: facts}
 		plan := lb.NewPlan(*in)
@@ -79,6 +82,7 @@ func converge(t *rapid.T, in *lb.Input, facts providers.PoolFacts, members map[s
 			return plan
 		}
 		maps.Copy(in.Claims, plan.Claims)
+		history = append(history, fmt.Sprint("add ", keysOf(plan.Add), " remove ", keysOf(plan.Remove), " claim ", len(plan.Claims)))
 
 		// Removals go first here, as if every addition had failed.
 		wasServing, taken := serving(), slots(members)
@@ -109,7 +113,7 @@ func converge(t *rapid.T, in *lb.Input, facts providers.PoolFacts, members map[s
 			members[step.Member.Key] = true
 		}
 	}
-	t.Fatal("the plans do not converge")
+	t.Fatalf("the plans do not converge: %q", history)
 	return lb.Plan{}
 }
 

@@ -112,6 +112,7 @@ func TestInstanceIsRetriedAsSoonAsItStarts(t *testing.T) {
 		h.failing[ipB] = providers.ErrUnsuitable
 		h.start()
 		h.wait(6 * time.Minute)
+		h.expectHeard(lb.AddFailed, 1, 1)
 		h.edit(func() { clear(h.failing) })
 		h.launch(machine("b", ipB))
 		h.wait(10 * time.Second)

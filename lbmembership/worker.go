@@ -79,7 +79,7 @@ func (w *worker) run(ctx context.Context) {
 	w.poll(time.Now())
 	for ctx.Err() == nil {
 		// Pass reports its own failures, and the next one tries again.
-		_ = w.pass(ctx)
+		_, _ = w.pass(ctx)
 		w.awaitNextPass(ctx, ticker.C)
 	}
 }
@@ -116,17 +116,17 @@ func (w *worker) poll(at time.Time) {
 // once makes passes until one has nothing left to follow it.
 func (w *worker) once(ctx context.Context) error {
 	w.poll(time.Now())
-	began := time.Now()
+	var plan Plan
 	var err error
 	for range onceRounds {
-		err = w.pass(ctx)
+		plan, err = w.pass(ctx)
 		if !w.awaitJobs() {
 			break
 		}
 	}
 	failures := []error{err}
-	for key, h := range w.pacing {
-		if _, missing := w.missingSince[key]; h.err != nil && (missing || h.last.remove && h.pause.until.After(began)) {
+	for _, step := range slices.Concat(plan.Add, plan.Remove) {
+		if h := w.pacing[step.Member.Key]; h != nil && h.err != nil {
 			failures = append(failures, h.last.failure(h.err))
 		}
 	}
@@ -150,12 +150,12 @@ func (w *worker) awaitJobs() (due bool) {
 	return due
 }
 
-// pass reads, plans and starts the writes. It returns what keeps the pool from
-// being complete, other than a failed write.
-func (w *worker) pass(ctx context.Context) error {
+// pass reads, plans and starts the writes. Its error says what keeps the pool
+// from being complete, other than a failed write.
+func (w *worker) pass(ctx context.Context) (Plan, error) {
 	if w.options.Paused() {
 		w.standing, w.missingSince = nil, nil
-		return nil
+		return Plan{}, nil
 	}
 	storeErr := w.ledger.load(ctx)
 	in, unmatched, err := w.read(ctx)
@@ -163,7 +163,7 @@ func (w *worker) pass(ctx context.Context) error {
 		if ctx.Err() == nil {
 			w.options.OnNotice(w.pool, Notice{Reason: ReadFailed, Message: err.Error()})
 		}
-		return err
+		return Plan{}, err
 	}
 	plan := NewPlan(in)
 	plan.Notices = slices.Concat(plan.Notices, foreignNodes(w.source.Cloud(), unmatched), w.investigate(ctx, plan.Suspects))
@@ -183,9 +183,9 @@ func (w *worker) pass(ctx context.Context) error {
 		w.options.OnNotice(w.pool, Notice{Reason: StoreFailed, Message: storeErr.Error()})
 	}
 	if i := slices.IndexFunc(plan.Notices, func(n Notice) bool { return n.Reason == Shortfall || n.Reason == NoInstances }); i >= 0 {
-		return errors.Join(storeErr, errors.New(plan.Notices[i].Message))
+		return plan, errors.Join(storeErr, errors.New(plan.Notices[i].Message))
 	}
-	return storeErr
+	return plan, storeErr
 }
 
 func (w *worker) read(ctx context.Context) (in Input, unmatched []Node, err error) {

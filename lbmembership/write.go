@@ -2,6 +2,7 @@ package lbmembership
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -56,12 +57,14 @@ func (w *worker) startWrites(ctx context.Context, pool providers.Pool, plan Plan
 			freed := false
 			for _, write := range writes {
 				err := failures[write.Member.Key]
+				// Unlike a fault, an instance that cannot join is a lasting condition.
+				alreadySaid := errors.Is(err, providers.ErrUnsuitable) && errors.Is(w.pacing[write.Member.Key].err, providers.ErrUnsuitable)
 				contested := w.pacing.finish(write, err, plan.Role)
 				if err == nil {
 					progress, freed = true, freed || write.remove
 					w.ledger.written(write, plan.Role)
 					w.noteSuccess(write, finished.Sub(missingSince[write.Member.Key]), contested)
-				} else if ctx.Err() == nil {
+				} else if ctx.Err() == nil && !alreadySaid {
 					w.noteFailure(write, err)
 				}
 			}

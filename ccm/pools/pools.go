@@ -61,7 +61,7 @@ func New(env controller.Env, inv *inventory.Inventory, options Options) (*Contro
 		PollInterval: options.PollInterval,
 		Nodes:        c.listNodes,
 		Store:        configMapStore{env.Client.CoreV1().ConfigMaps(env.Namespace)},
-		Paused:       func() bool { return env.Mode() == controller.Off },
+		Paused:       c.paused,
 		DryRun:       func() bool { return env.Mode() != controller.On },
 		OnPlan:       observePlan,
 		OnNotice:     c.announce,
@@ -92,6 +92,17 @@ func (c *Controller) Run(ctx context.Context) {
 		defer dropGauges(pool)
 	}
 	c.reconciler.Run(ctx)
+}
+
+func (c *Controller) paused() bool {
+	if c.env.Mode() != controller.Off {
+		return false
+	}
+	// Stale figures would keep alerts firing, or hide the need for one.
+	for _, pool := range c.pools {
+		dropGauges(pool)
+	}
+	return true
 }
 
 func (c *Controller) wakeIfChanged(before, after any) {

@@ -294,6 +294,11 @@ func TestModesSwitchWithoutARestart(t *testing.T) {
 		if got := metric(t, "cloudhook_pool_join_duration_seconds", pool) - joins; got != 1 {
 			t.Errorf("%v joins were timed, want 1", got)
 		}
+		c.mode.Store(controller.Off)
+		c.wait(10 * time.Second)
+		if got := metric(t, "cloudhook_pool_members_wanted", pool); got != 0 {
+			t.Errorf("a gauge still says %v while off", got)
+		}
 	})
 }
 
