@@ -83,7 +83,7 @@ type toyCloud struct {
 	// unlisted are missing from lists, and invisible from reads by ID too.
 	unlisted, invisible map[string]bool
 	listErr, getErr     error
-	// failing and hanging are by member key or pool ID.
+	// failing and hanging are by member key, pool ID or provider ID.
 	failing map[string]error
 	hanging map[string]bool
 	// quota is enforced, but not reported.
@@ -132,7 +132,9 @@ func (c *toyCloud) takeWrites() (writes []string) {
 	return writes
 }
 
-func (*toyCloud) Traits() providers.Traits { return providers.Traits{Name: "toy"} }
+func (*toyCloud) Traits() providers.Traits {
+	return providers.Traits{Name: "toy", ReusesProviderIDs: true}
+}
 
 func (c *toyCloud) Scope(context.Context) (scope string, _ error) {
 	c.edit(func() { scope = c.scope })
@@ -159,7 +161,10 @@ func (c *toyCloud) List(context.Context) (instances []*providers.Instance, err e
 	return instances, err
 }
 
-func (c *toyCloud) Get(_ context.Context, providerID string) (*providers.Instance, error) {
+func (c *toyCloud) Get(ctx context.Context, providerID string) (*providers.Instance, error) {
+	if err := c.hang(ctx, providerID); err != nil {
+		return nil, err
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.calls++

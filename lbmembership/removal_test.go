@@ -189,3 +189,32 @@ func TestMemberOnItsWayOutDoesNotCountAsRemaining(t *testing.T) {
 		expect(t, "writes afterwards", h.takeWrites(), "+"+ipA, "-"+ipB)
 	})
 }
+
+func TestRemovalWaitsForANewerListButNotForASlowConfirmation(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.launch(machine("c", ipC), machine("slow", ipD))
+		h.settle()
+		h.edit(func() { h.hanging["toy://slow"] = true })
+		for _, id := range []string{"b", "c", "slow"} {
+			h.destroy(id)
+		}
+		// Between two polls, b is known to be gone and its heir is in no list yet.
+		h.wait(7 * time.Second)
+		h.launch(machine("heir", ipB))
+		h.reconciler.Wake()
+		h.wait(10 * time.Second)
+		expect(t, "writes", h.takeWrites(), "-"+ipC)
+	})
+}
+
+func TestClaimOutlastsAFewReadsThatLackTheMember(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.settle()
+		h.destroy("b")
+		h.evict(ipB)
+		h.wait(time.Minute)
+		h.edit(func() { h.pools["pool"][ipB] = true })
+		h.wait(time.Minute)
+		expect(t, "members", h.members(), ipA)
+	})
+}
