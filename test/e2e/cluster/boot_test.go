@@ -195,6 +195,7 @@ func TestClonedDisk(t *testing.T) {
 		}
 
 		clone.Run("kubeadm", "reset", "--force")
+		clone.Run("cloudhook", "reset")
 		clone.Join(rig.JoinOptions{Name: clone.Identity().NodeName})
 		cluster.WaitForNode(clone.NodeName, rig.Ready, rig.HasProviderID(clone.ProviderID), rig.RunsOn(clone))
 		cluster.WaitForNode(original.NodeName, rig.Ready, rig.HasProviderID(original.ProviderID), rig.RunsOn(original))

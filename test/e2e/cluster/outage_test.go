@@ -15,8 +15,11 @@ import (
 	"github.com/cloudhook-dev/cloudhook/test/e2e/rig"
 )
 
-// withoutSuccession leaves deleting Nodes to upstream's lifecycle controller.
-const withoutSuccession = `modes: {succession: "off"}`
+const (
+	// withoutSuccession leaves deleting Nodes to upstream's lifecycle controller.
+	withoutSuccession  = `modes: {succession: "off"}`
+	twoSuccessionScans = 4 * time.Second
+)
 
 // Every Node here is silent, so only what the cloud says keeps it alive. Both
 // ways of deleting Nodes run side by side, and neither may touch a live one.
@@ -49,8 +52,10 @@ func TestNoNodeIsDeletedWhileTheCloudCannotBeSeen(t *testing.T) {
 			looks := watchRefusals(succession, upstream)
 			outage.set(true)
 			looks.waitFor(cluster, node)
-			cluster.Cloud.Fleet().Delete(doomed.ID)
 			looks.waitFor(cluster, doomedNode)
+			cluster.Cloud.Fleet().Delete(doomed.ID)
+			// Succession says nothing when it keeps a Node, so there is no line to wait for.
+			time.Sleep(twoSuccessionScans)
 			wantUntouched(t, cluster, node, doomedNode)
 
 			// Nothing but the outage had held the controllers back.
@@ -125,14 +130,14 @@ func watchRefusals(ccms ...*rig.CCM) refusals {
 }
 
 // waitFor waits until every CCM has asked about the Node's instance, could not
-// see it, and has said that it keeps the Node.
+// see it, and has said that it keeps the Node, or until the Node is gone.
 func (r refusals) waitFor(cluster *rig.Cluster, node *v1.Node) {
 	cluster.Eventually("the controllers have failed to see the instance of "+node.Name, func() error {
 		for ccm, from := range r {
 			log := ccm.Log()[from:]
 			unknown := rig.HasLine(log, "error checking if node "+node.Name+" exists")
 			elsewhere := rig.HasLine(log, "Leaving a Node alone", fmt.Sprintf("node=%q", node.Name))
-			if unknown != nil && elsewhere != nil {
+			if unknown != nil && elsewhere != nil && cluster.Node(node.Name) != nil {
 				return errors.Join(ccm.Alive(), unknown)
 			}
 		}

@@ -38,11 +38,12 @@ var ownCgroups = sync.OnceValue(func() map[string]string {
 // newRunCgroup makes the cgroup that holds this run's machines, after removing
 // those of runs that were killed before they could do so themselves.
 func newRunCgroup() (cgroup, error) {
-	freezer, found := ownCgroups()["freezer"]
-	if !found {
-		return "", errors.New("the nodes need cgroup v1 hierarchies; boot with systemd.unified_cgroup_hierarchy=0")
+	for _, hierarchy := range []string{"cpuset", "systemd", "unified"} {
+		if ownCgroups()[hierarchy] == "" {
+			return "", fmt.Errorf("the nodes need hybrid cgroups, and the %s hierarchy is missing; boot with systemd.unified_cgroup_hierarchy=0", hierarchy)
+		}
 	}
-	earlier, _ := filepath.Glob(filepath.Join(freezer, runCgroupPrefix+"*"))
+	earlier, _ := filepath.Glob(cgroup(runCgroupPrefix + "*").dir("systemd"))
 	for _, dir := range earlier {
 		name := filepath.Base(dir)
 		pid, err := strconv.Atoi(strings.TrimPrefix(name, runCgroupPrefix))

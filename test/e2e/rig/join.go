@@ -31,8 +31,8 @@ func (m *Machine) Join(options JoinOptions) {
 
 // TryJoin is Join for a join that may fail. It may be called from any goroutine.
 func (m *Machine) TryJoin(options JoinOptions) error {
-	if err := poll(m.hookHasRun); err != nil {
-		return fmt.Errorf("the hook has not succeeded on %s: %w", m.Name, err)
+	if err := poll(m.hookHasEnded); err != nil {
+		return fmt.Errorf("the hook has not run on %s: %w", m.Name, err)
 	}
 	type object = map[string]any
 	var args []object
@@ -59,6 +59,15 @@ func (m *Machine) TryJoin(options JoinOptions) error {
 		return err
 	}
 	_, err = m.Try("kubeadm", "join", "--config", joinConfigFile)
+	return err
+}
+
+// hookHasEnded also accepts a failure, which would not hold up cloud-init either.
+func (m *Machine) hookHasEnded() error {
+	err := m.hookHasRun()
+	if err != nil {
+		_, err = m.Try("systemctl", "is-failed", BootUnit)
+	}
 	return err
 }
 

@@ -101,7 +101,7 @@ func lastLines(text string, count int) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	lines = lines[max(0, len(lines)-count):]
 	for i, line := range lines {
-		lines[i] = fmt.Sprintf("%.400s", line)
+		lines[i] = fmt.Sprintf("%.700s", line)
 	}
 	return strings.Join(lines, "\n")
 }
