@@ -101,7 +101,7 @@ func (c *connection) load(ctx context.Context, options ...func(*sdkconfig.LoadOp
 // sendByTransport is a last step in place of the HTTP client, since the SDK
 // refuses any client but its own where AWS_CA_BUNDLE is set.
 func (c *connection) sendByTransport(stack *middleware.Stack) error {
-	handler := smithyhttp.NewClientHandler(smithyhttp.ClientDoFunc(c.transport.RoundTrip))
+	handler := smithyhttp.NewClientHandlerWithOptions(smithyhttp.ClientDoFunc(c.transport.RoundTrip))
 	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Transport",
 		func(ctx context.Context, in middleware.DeserializeInput, _ middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 			response, metadata, err := handler.Handle(ctx, in.Request)
