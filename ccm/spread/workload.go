@@ -11,8 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Annotation, set to "true" on a Deployment or StatefulSet, lets the controller
-// evict its pods.
+// Annotation lets the controller evict the pods of a Deployment or StatefulSet
+// on which it is "true".
 const Annotation = "cloudhook.dev/spread"
 
 // Name identifies a workload.

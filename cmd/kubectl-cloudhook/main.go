@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -33,6 +34,10 @@ type failure struct{ error }
 func main() {
 	// Libraries would log the cloud's and the cluster's text as it came.
 	klog.SetLogger(logr.Discard())
+	if os.Getenv("GOGC") == "" {
+		// A large cluster's pods pass through as garbage, and little else is kept.
+		debug.SetGCPercent(200)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	status := run(ctx, os.Args, os.Stdout, os.Stderr)
 	stop()

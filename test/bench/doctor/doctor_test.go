@@ -84,13 +84,15 @@ func benchmarkOn(b *testing.B, cloud string) {
 			b.Fatalf("doctor should examine everything and find the one stacked Deployment, but reports %.2000s", fmt.Sprintf("%+v", report))
 		}
 		clusterRequests, cloudCalls := int(api.requests.Load()), simulator.Wire().Counts().Total
+		cpu := command.ProcessState.UserTime() + command.ProcessState.SystemTime()
 		b.ReportMetric(took.Seconds(), "s")
-		b.ReportMetric((command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds(), "cpu-s")
+		b.ReportMetric(cpu.Seconds(), "cpu-s")
 		b.ReportMetric(float64(megabytes), "peak-MB")
 		b.ReportMetric(float64(clusterRequests), "cluster-requests")
 		b.ReportMetric(float64(cloudCalls), "cloud-calls")
 		if took >= mostTime || megabytes >= mostMegabytes || clusterRequests+cloudCalls > mostRequests {
-			b.Errorf("%s, %d MB and %d+%d requests; the targets are %s, %d MB and %d", took, megabytes, clusterRequests, cloudCalls, mostTime, mostMegabytes, mostRequests)
+			b.Errorf("%s (%s of CPU), %d MB and %d+%d requests; the targets are %s, %d MB and %d",
+				took, cpu, megabytes, clusterRequests, cloudCalls, mostTime, mostMegabytes, mostRequests)
 		}
 	}
 }
