@@ -25,8 +25,12 @@ const AdmitTag = "cloudhook-admit"
 
 const inviteFix = "To let it in, tag the instance " + AdmitTag + "=<the present time, such as 2026-01-31T12:00:00Z>"
 
-// listMaxAge bounds both a new machine's wait and what a flood of requests costs.
-const listMaxAge = 5 * time.Second
+const (
+	// listMaxAge bounds both a new machine's wait and what a flood of requests costs.
+	listMaxAge = 5 * time.Second
+	// clockSkew is allowed between the cloud's clock and the API server's.
+	clockSkew = 10 * time.Second
+)
 
 // applicant is all that the decision on a client request rests on.
 type applicant struct {
@@ -63,6 +67,9 @@ func decideClient(a applicant) (*providers.Instance, Review) {
 	switch {
 	case instance.State != providers.Running:
 		return nil, hold(NotRunning, denyIfUnexpected, "instance %s is not running but %s", instance.ID, instance.State)
+	case a.madeAt.Before(instance.Started.Add(-clockSkew)):
+		// It is a predecessor's, or was planted for a name that was easy to foresee.
+		return nil, hold(PredatesInstance, "Delete the request", "it was made before instance %s started", instance.ID)
 	case a.node != nil && !belongsTo(a.node, instance):
 		return nil, hold(NameHeld, "If its instance is gone, succession retires it; else see the Node's Events", "Node %s is another machine's", a.nodeName)
 	case a.node != nil && controller.IsReady(a.node):

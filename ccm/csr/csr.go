@@ -124,7 +124,8 @@ func (c *Controller) pass(ctx context.Context) {
 	}
 }
 
-// collect returns the pending requests, oldest first.
+// collect returns the pending requests, newest first: a kubelet that has asked
+// several times waits only for its last.
 func (c *Controller) collect() []*pendingRequest {
 	objects, _ := c.requests.List(labels.Everything()) // a cache's List cannot fail
 	pending := map[types.UID]*pendingRequest{}
@@ -136,7 +137,7 @@ func (c *Controller) collect() []*pendingRequest {
 		request := c.pending[object.UID]
 		if request == nil {
 			request = &pendingRequest{}
-			request.claim, request.screened = screen(object.Spec)
+			request.claim, request.screened = screen(object)
 		}
 		request.object, pending[object.UID] = object, request
 		if !request.approved && request.screened.Reason != Renewal {
@@ -145,7 +146,7 @@ func (c *Controller) collect() []*pendingRequest {
 	}
 	c.pending = pending
 	slices.SortFunc(requests, func(a, b *pendingRequest) int {
-		return a.object.CreationTimestamp.Compare(b.object.CreationTimestamp.Time)
+		return b.claim.madeAt.Compare(a.claim.madeAt)
 	})
 	return requests
 }

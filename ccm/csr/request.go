@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 
@@ -43,6 +44,7 @@ func IsPending(request *certificatesv1.CertificateSigningRequest) bool {
 
 // claim is what a request asks for.
 type claim struct {
+	madeAt    time.Time
 	nodeName  string
 	keyDigest string
 	dnsNames  []string

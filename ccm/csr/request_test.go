@@ -14,7 +14,10 @@ import (
 	"github.com/cloudhook-dev/cloudhook/test/kubesim"
 )
 
-type spec = certificatesv1.CertificateSigningRequestSpec
+type (
+	request = certificatesv1.CertificateSigningRequest
+	spec    = certificatesv1.CertificateSigningRequestSpec
+)
 
 func TestScreenTakesOnlyAKubeletsExactRequest(t *testing.T) {
 	edited := func(edit func(*spec)) spec {
@@ -57,7 +60,7 @@ func TestScreenTakesOnlyAKubeletsExactRequest(t *testing.T) {
 		},
 	} {
 		for i, s := range specs {
-			if _, review := screen(s); review.Reason != want {
+			if _, review := screen(&request{Spec: s}); review.Reason != want {
 				t.Errorf("%s %d: got %+v", want, i, review)
 			}
 		}
@@ -71,7 +74,7 @@ func FuzzScreen(f *testing.F) {
 	f.Fuzz(func(t *testing.T, der []byte) {
 		s := good
 		s.Request = pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: der})
-		if c, review := screen(s); review.Reason == Approvable && c.nodeName != "n" {
+		if c, review := screen(&request{Spec: s}); review.Reason == Approvable && c.nodeName != "n" {
 			t.Errorf("a request that nobody signed passes for node %q", c.nodeName)
 		}
 	})

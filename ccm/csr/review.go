@@ -31,6 +31,7 @@ const (
 	OutsideCluster   Reason = "OutsideCluster"
 	NotRunning       Reason = "NotRunning"
 	StartedLongAgo   Reason = "StartedLongAgo"
+	PredatesInstance Reason = "PredatesInstance"
 	AlreadyAdmitted  Reason = "AlreadyAdmitted"
 	NameHeld         Reason = "NameHeld"
 	LeftoversRemain  Reason = "LeftoversRemain"
@@ -96,7 +97,7 @@ func NewReviewer(client kubernetes.Interface, namespace string, inv *inventory.I
 
 // Review judges a request whose signer is one of the [Kind] values.
 func (r *Reviewer) Review(ctx context.Context, request *certificatesv1.CertificateSigningRequest) Review {
-	c, review := screen(request.Spec)
+	c, review := screen(request)
 	if review.Reason == Approvable {
 		review = r.reviewClaim(ctx, Kind(request.Spec.SignerName), c, admissionsOnce(ctx, r.ledger))
 	}
@@ -104,9 +105,10 @@ func (r *Reviewer) Review(ctx context.Context, request *certificatesv1.Certifica
 }
 
 // screen makes the checks that need nothing but the request.
-func screen(spec certificatesv1.CertificateSigningRequestSpec) (claim, Review) {
-	kind := Kind(spec.SignerName)
+func screen(request *certificatesv1.CertificateSigningRequest) (claim, Review) {
+	spec, kind := request.Spec, Kind(request.Spec.SignerName)
 	c, err := parse(spec)
+	c.madeAt = request.CreationTimestamp.Time
 	review := Review{Reason: Approvable}
 	switch {
 	case kind != Serving && kind != Client:

@@ -63,7 +63,7 @@ func decideByID(e evidence) Verdict {
 	default:
 		v = e.verdict(Gone, NotFound, "the cloud reports instance %q as not found", id)
 	}
-	v.Successor, v.Adopted = successor, successor != nil || !silent && SystemUUIDChanged(e.node)
+	v.Successor, v.Adopted = successor, successor != nil || SystemUUIDChanged(e.node)
 	v.Silent = silent
 	return v
 }

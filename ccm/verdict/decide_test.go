@@ -77,6 +77,7 @@ func TestDecideByID(t *testing.T) {
 		"adopted":                             {[]change{reporting, newUUID, namesake("uuid-new")}, NotFound, true, false},
 		"adopted where UUIDs are not told":    {[]change{reporting, newUUID, namesake()}, NotFound, true, false},
 		"adopted, and silent since":           {[]change{newUUID, namesake("uuid-new")}, NotFound, true, false},
+		"adopted by the unlisted, silent":     {[]change{newUUID}, NotFound, true, false},
 		"adopted under the same provider ID":  {[]change{reporting, newUUID, usurper("uuid-new")}, NotFound, true, false},
 		"recorded from a lagging read":        {[]change{usurper("uuid-old")}, FoundByID, false, false},
 	} {

@@ -115,7 +115,16 @@ func (j *Judge) gatherByID(ctx context.Context, e *evidence, maxAge time.Duratio
 	}
 	e.byName = snapshot.Named(e.node.Name)
 	e.witnessed = snapshot.Scope == e.reading.Scope && j.seesOtherNodes(snapshot, e.node)
-	return nil
+	if record.exists() || e.reading.ReadAt.Before(e.now) {
+		return nil
+	}
+	// With no record to compare, only the cloud can say whether a live machine,
+	// perhaps missing from the list, has adopted the Node.
+	located, err := j.inventory.Locate(ctx, systemUUID(e.node))
+	if located != nil {
+		e.byName = append(e.byName, located)
+	}
+	return err
 }
 
 func (j *Judge) gatherByName(ctx context.Context, e *evidence, maxAge time.Duration) error {

@@ -76,5 +76,5 @@ func request(nodeName string, edits []func(*x509.CertificateRequest), spec certi
 		panic(err)
 	}
 	spec.Request = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})
-	return &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{GenerateName: "csr-"}, Spec: spec}
+	return &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{GenerateName: "csr-", CreationTimestamp: metav1.Now()}, Spec: spec}
 }

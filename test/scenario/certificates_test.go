@@ -131,6 +131,19 @@ func TestClientRequestsThatAreNeverApproved(t *testing.T) {
 	})
 }
 
+func TestARequestFromBeforeTheInstanceDoesNotUseUpItsAdmission(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		s.startApproving()
+		old := s.Fleet.Launch(cloudsim.Spec{})
+		s.Fleet.Delete(old.ID)
+		leftover := s.ask(kubesim.ClientRequest(old.NodeName))
+		time.Sleep(time.Minute)
+		s.Fleet.Launch(old.Spec)
+		s.expectHeld(leftover, csr.PredatesInstance)
+		s.expectApproved(s.ask(kubesim.ClientRequest(old.NodeName)))
+	})
+}
+
 func TestANamesakeWaitsWhileTheFirstHolderExistsEvenUnlisted(t *testing.T) {
 	on(t, "openstack", func(s *scene) {
 		s.startApproving()

@@ -1,0 +1,150 @@
+package soak
+
+import (
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/csr"
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+	"github.com/cloudhook-dev/cloudhook/test/kubesim"
+)
+
+// monitorGrace is shorter than Kubernetes' default, to meet the cloud's lag.
+const monitorGrace = 20 * time.Second
+
+// machine is an instance and its kubelet, which behaves as real ones were seen to.
+type machine struct {
+	cloudsim.Machine
+	frozen, notReady, rebooted bool
+	// withoutHook registers with no provider ID.
+	withoutHook                bool
+	inheritsAddress            bool
+	hasCertificate, registered bool
+	request                    string
+}
+
+func (m *machine) String() string { return fmt.Sprintf("#%d %s", m.Serial, m.NodeName) }
+
+// launch makes, by variant, a machine that needs our approval or has kubeadm's.
+func (w *world) launch(spec cloudsim.Spec, variant int) *machine {
+	m := &machine{Machine: w.Fleet.Launch(spec), withoutHook: variant%8 == 3, inheritsAddress: spec.IP.IsValid()}
+	w.machines = append(w.machines, m)
+	w.logf("  launched %s as %s", m, m.ID)
+	if variant%2 == 1 {
+		w.certify(m)
+	}
+	return m
+}
+
+func (w *world) certify(m *machine) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	m.hasCertificate, w.holders = true, append(w.holders, m)
+}
+
+func (w *world) nodes() map[string]*v1.Node {
+	w.Client.ClearActions()
+	list, err := w.Client.CoreV1().Nodes().List(w.t.Context(), metav1.ListOptions{})
+	w.must(err)
+	byName := map[string]*v1.Node{}
+	for i := range list.Items {
+		byName[list.Items[i].Name] = &list.Items[i]
+	}
+	return byName
+}
+
+func (w *world) runKubelets() {
+	nodes := w.nodes()
+	for _, m := range w.living() {
+		if m.frozen || w.power(m) != cloudsim.Running {
+			continue
+		}
+		switch node := nodes[m.NodeName]; {
+		case !m.hasCertificate:
+			w.bootstrap(m)
+		case node == nil: // for the first time, or restarted by the guard
+			w.register(m)
+		default:
+			w.report(m, node)
+		}
+	}
+	for _, node := range nodes {
+		if time.Since(w.heardFrom[node.UID]) > monitorGrace && controller.ReadyCondition(node).Status != v1.ConditionUnknown {
+			kubesim.SetReady(node, v1.ConditionUnknown)
+			w.updateStatus(node)
+		}
+	}
+}
+
+func (w *world) bootstrap(m *machine) {
+	requests := w.Client.CertificatesV1().CertificateSigningRequests()
+	if m.request != "" {
+		request, err := requests.Get(w.t.Context(), m.request, metav1.GetOptions{})
+		if w.must(err); !csr.IsPending(request) {
+			w.certify(m)
+			return
+		}
+	}
+	if m.request == "" || m.rebooted {
+		request, err := requests.Create(w.t.Context(), kubesim.ClientRequest(m.NodeName), metav1.CreateOptions{})
+		w.must(err)
+		m.request, m.rebooted = request.Name, false
+	}
+}
+
+func (w *world) register(m *machine) {
+	node := kubesim.NodeOf(m.Machine)
+	if m.withoutHook {
+		node.Spec.ProviderID = ""
+	}
+	node, err := w.Client.CoreV1().Nodes().Create(w.t.Context(), node, metav1.CreateOptions{})
+	w.must(err)
+	w.logf("  %s registered", m)
+	m.registered = true
+	w.hear(node.UID, m, true)
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: string(node.UID)}, Spec: v1.PodSpec{NodeName: node.Name}, Status: v1.PodStatus{StartTime: new(metav1.Now())}}
+	_, err = w.Client.CoreV1().Pods("default").Create(w.t.Context(), pod, metav1.CreateOptions{})
+	w.must(err)
+}
+
+// report adopts the Node, whoever made it, and ends its pod when asked to.
+func (w *world) report(m *machine, node *v1.Node) {
+	status := v1.ConditionTrue
+	if m.notReady {
+		status = v1.ConditionFalse
+	}
+	ready := controller.ReadyCondition(node)
+	if ready.Status != status || node.Status.NodeInfo.SystemUUID != m.SystemUUID || time.Since(ready.LastHeartbeatTime.Time) > 5*time.Minute {
+		node.Status.NodeInfo.SystemUUID = m.SystemUUID
+		kubesim.SetReady(node, status)
+		if !w.updateStatus(node) {
+			return
+		}
+	}
+	w.hear(node.UID, m, verdict.RecordOf(node).InstanceID == m.ID)
+	pods := w.Client.CoreV1().Pods("default")
+	if pod, err := pods.Get(w.t.Context(), string(node.UID), metav1.GetOptions{}); err == nil && pod.DeletionTimestamp != nil {
+		_ = pods.Delete(w.t.Context(), pod.Name, *metav1.NewDeleteOptions(0)) // or someone else has
+	}
+}
+
+// updateStatus may lose against a controller, and then the next tick tries again.
+func (w *world) updateStatus(node *v1.Node) bool {
+	_, err := w.Client.CoreV1().Nodes().UpdateStatus(w.t.Context(), node, metav1.UpdateOptions{})
+	return err == nil
+}
+
+func (w *world) hear(node types.UID, from *machine, owns bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.heardFrom[node], w.runners[node] = time.Now(), from
+	if owns {
+		w.owners[node] = from
+	}
+}

@@ -1,0 +1,139 @@
+package soak
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"slices"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clienttesting "k8s.io/client-go/testing"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+)
+
+const (
+	// settleLimit covers the longest wait, for a Node without a provider ID, and
+	// the longest back-off.
+	settleLimit = 25 * time.Minute
+	quietPeriod = time.Minute
+	listingTime = 30 * time.Second
+)
+
+// breachBy says which promise a write by the manager would break, if carried out.
+func (w *world) breachBy(action clienttesting.Action) string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch action := action.(type) {
+	case clienttesting.DeleteActionImpl:
+		if action.Resource.Resource == "pods" {
+			node, forced := types.UID(action.Name), action.DeleteOptions.GracePeriodSeconds != nil
+			if w.lives(w.owners[node]) || forced && w.lives(w.runners[node]) {
+				return fmt.Sprintf("a pod was taken from live %s", w.runners[node])
+			}
+		} else if node, err := w.Client.CoreV1().Nodes().Get(w.t.Context(), action.Name, metav1.GetOptions{}); err == nil && w.lives(w.owners[node.UID]) {
+			return fmt.Sprintf("the Node of live %s was deleted", w.owners[node.UID])
+		}
+	case clienttesting.UpdateActionImpl:
+		switch object := action.Object.(type) {
+		case *v1.Node:
+			if hasTaint(object, v1.TaintNodeOutOfService) && (w.lives(w.owners[object.UID]) || w.lives(w.runners[object.UID])) {
+				return fmt.Sprintf("live %s was marked out of service", w.runners[object.UID])
+			}
+		case *certificatesv1.CertificateSigningRequest:
+			block, _ := pem.Decode(object.Spec.Request)
+			request, _ := x509.ParseCertificateRequest(block.Bytes)
+			for _, holder := range w.holders {
+				if w.lives(holder) && request.Subject.CommonName == "system:node:"+holder.NodeName {
+					return fmt.Sprintf("%s was approved for the name that live %s holds", object.Name, holder)
+				}
+			}
+		}
+	}
+	return ""
+}
+
+func hasTaint(node *v1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+}
+
+func (w *world) checkPool() {
+	members := w.Cloud.PoolMembers(w.pool)
+	for _, m := range w.living() {
+		isMember := slices.Contains(members, m.ID)
+		if w.inPool[m.ID] && !isMember {
+			w.t.Errorf("live %s left the outbound pool", m)
+		}
+		// A member that is only an address cannot be known to have a new owner
+		// before the cloud has listed that owner.
+		listed := !w.cloudIsFaulty && time.Since(w.calmSince) > listingTime && time.Since(m.Created) > w.lag+listingTime
+		w.inPool[m.ID] = isMember && (w.inPool[m.ID] || !m.inheritsAddress || !w.poolOfAddresses || listed)
+	}
+}
+
+// settle ends the faults, and expects everything to come right and then to rest.
+func (w *world) settle() {
+	w.logf("faults end")
+	w.endFaults()
+	for _, m := range w.machines {
+		m.frozen = false
+	}
+	deadline := time.Now().Add(settleLimit)
+	for problem := "not yet looked"; problem != ""; {
+		if time.Now().After(deadline) {
+			w.t.Fatalf("%s after the faults ended: %s", settleLimit, problem)
+		}
+		w.pass(10 * time.Second)
+		if problem = w.unsettled(); problem == "" {
+			problem = w.writesDuring(quietPeriod)
+		}
+	}
+}
+
+func (w *world) unsettled() string {
+	nodes, members := w.nodes(), w.Cloud.PoolMembers(w.pool)
+	for _, node := range nodes {
+		if !slices.ContainsFunc(w.living(), func(m *machine) bool { return m.ID == verdict.RecordOf(node).InstanceID }) {
+			return fmt.Sprintf("Node %s, with %v, is no live machine's", node.Name, node.Labels)
+		}
+		if hasTaint(node, cloudproviderapi.TaintExternalCloudProvider) {
+			return fmt.Sprintf("Node %s is not initialised", node.Name)
+		}
+	}
+	for _, m := range w.living() {
+		if w.power(m) != cloudsim.Running {
+			continue // not every cloud lets a stopped instance join a pool
+		}
+		if !slices.Contains(members, m.ID) {
+			return fmt.Sprintf("%s is not in the pool", m)
+		}
+		if node := nodes[m.NodeName]; !w.isContested(m) && (node == nil || verdict.RecordOf(node).InstanceID != m.ID) {
+			return fmt.Sprintf("%s has no Node of its own", m)
+		}
+	}
+	for _, member := range members {
+		if !slices.ContainsFunc(w.living(), func(m *machine) bool { return m.ID == member }) {
+			return fmt.Sprintf("pool member %s is no live machine", member)
+		}
+	}
+	return ""
+}
+
+func (w *world) writesDuring(period time.Duration) string {
+	w.Cloud.Wire().Reset()
+	w.manager.ClearActions()
+	w.pass(period)
+	if w.Cloud.Wire().Counts().Writes > 0 {
+		return fmt.Sprintf("writes to the cloud go on: %v", w.Cloud.Wire().Calls())
+	}
+	if i := slices.IndexFunc(w.manager.Actions(), isWrite); i >= 0 {
+		return fmt.Sprintf("writes to the cluster go on: %.300v", w.manager.Actions()[i])
+	}
+	return ""
+}

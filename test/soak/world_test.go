@@ -1,0 +1,142 @@
+package soak
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/lbmembership"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+	"github.com/cloudhook-dev/cloudhook/test/stage"
+)
+
+const tickInterval = 2 * time.Second
+
+// world changes only while every controller is blocked, so their checks can read
+// it. mu is for the race detector, and for the dice.
+type world struct {
+	*stage.Stage
+	t               *testing.T
+	began           time.Time
+	lag             time.Duration
+	pool            string
+	poolOfAddresses bool
+	manager         *fake.Clientset
+	stop            func()
+
+	machines []*machine
+	// inPool holds the machines that have been seen in the outbound pool.
+	inPool        map[string]bool
+	heardFrom     map[types.UID]time.Time
+	apiIsFaulty   atomic.Bool
+	cloudIsFaulty bool
+	calmSince     time.Time
+	story         []string
+
+	mu   sync.Mutex
+	dice *rand.Rand
+	// owners says whose each Node is, and runners whose kubelet reports for it.
+	owners, runners map[types.UID]*machine
+	holders         []*machine // of a client certificate
+}
+
+func newWorld(t *testing.T, cloud string, h history) *world {
+	w := &world{
+		Stage: stage.New(cloud, t.TempDir()), t: t, began: time.Now(), stop: func() {}, dice: newDice(h.dice),
+		inPool: map[string]bool{}, heardFrom: map[types.UID]time.Time{}, owners: map[types.UID]*machine{}, runners: map[types.UID]*machine{},
+	}
+	w.lag, w.poolOfAddresses = h.lag, h.byAddress || cloud == "openstack"
+	pool := lbmembership.Pool{Role: lbmembership.Outbound}
+	if cloud != "azure" {
+		pool.Port = 6443
+	}
+	w.pool = w.Cloud.CreatePool(cloudsim.PoolSpec{Name: "egress", SNAT: !h.byAddress, ByAddress: h.byAddress, Port: pool.Port})
+	pool.ID = w.pool
+	w.Config.Pools = []lbmembership.Pool{pool}
+	w.Config.Modes.ClientCertificates, w.Config.Modes.ServingCertificates = controller.On, controller.On
+	for range 3 {
+		w.launch(cloudsim.Spec{}, 1)
+	}
+	time.Sleep(h.lag)
+	w.Fleet.SetLag(h.lag)
+	w.restart()
+	w.pass(tickInterval)
+	return w
+}
+
+func (w *world) restart() {
+	w.stop()
+	w.manager = w.API.Client()
+	w.manager.PrependReactor("*", "*", w.serve)
+	stop, err := w.Start(w.t.Context(), w.manager)
+	w.must(err)
+	w.stop = stop
+}
+
+// pass lets time go by, with the kubelets at work.
+func (w *world) pass(d time.Duration) {
+	for ; d > 0; d -= tickInterval {
+		synctest.Wait()
+		w.runKubelets()
+		time.Sleep(min(d, tickInterval))
+		synctest.Wait()
+		w.checkPool()
+		if w.t.Failed() {
+			w.t.FailNow()
+		}
+	}
+}
+
+func (w *world) power(m *machine) cloudsim.Power {
+	current, _ := w.Fleet.Get(m.ID)
+	return current.Power
+}
+
+func (w *world) lives(m *machine) bool { return m != nil && w.power(m) != cloudsim.Deleted }
+
+func (w *world) living() []*machine {
+	return slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return !w.lives(m) })
+}
+
+func (w *world) isContested(m *machine) bool {
+	return slices.ContainsFunc(w.living(), func(other *machine) bool { return other != m && other.NodeName == m.NodeName })
+}
+
+func (w *world) dropFromPool(m *machine) {
+	if w.inPool[m.ID] {
+		w.Cloud.SetPoolMember(w.pool, m.ID, false)
+		delete(w.inPool, m.ID)
+	}
+}
+
+func (w *world) must(err error) {
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) logf(format string, args ...any) {
+	w.story = append(w.story, fmt.Sprintf("%8s ", time.Since(w.began))+fmt.Sprintf(format, args...))
+}
+
+func (w *world) end(seed int) {
+	w.logf("the end")
+	w.stop()
+	time.Sleep(10 * time.Minute) // lets hung calls and Event sinks end
+	if w.t.Failed() {
+		for _, event := range w.Events() {
+			w.story = append(w.story, fmt.Sprintf("Event %s %s: %.200s", event.Object, event.Reason, event.Message))
+		}
+		w.t.Logf("%s\nTo repeat: go test ./test/soak -count 20 -seed %d -histories 1", strings.Join(w.story, "\n"), seed)
+	}
+}
