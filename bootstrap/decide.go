@@ -50,9 +50,13 @@ func decide(f facts) (decision, error) {
 		cloned: f.pin != nil && f.pin.InstanceID != f.metadata.InstanceID && !f.adopt,
 	}
 	if d.cloned && f.certificate.present && !f.kubelet.CanBootstrap {
+		first := ""
+		if f.kubelet.Distro == distro.Kubeadm {
+			first = `"kubeadm reset", `
+		}
 		return d, fmt.Errorf("this disk comes from instance %s (node %s), but this is instance %s, and the kubelet has no way to get credentials of its own; nothing was changed. "+
-			"Either join again as a new node (\"cloudhook reset\", then your join command), or, if this machine replaces that one, keep its name and credentials with \"cloudhook adopt\"",
-			f.pin.InstanceID, f.pin.NodeName, f.metadata.InstanceID)
+			"Either join again as a new node (%s\"cloudhook reset\", then your join command), or, if this machine replaces that one, keep its name and credentials with \"cloudhook adopt\"",
+			f.pin.InstanceID, f.pin.NodeName, f.metadata.InstanceID, first)
 	}
 	var choices []distro.Choice
 	choices, d.pin.Choices = ownChoices(f, d.cloned)

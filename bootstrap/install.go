@@ -39,6 +39,7 @@ func Install(ctx context.Context, options Options) (Changes, error) {
 	}
 	// In this order the units exist before a drop-in depends on them.
 	files := m.root.Stale(sortedFiles(systemd.Files(distro.Units()...))...)
+	files = slices.DeleteFunc(files, func(file hostfs.File) bool { return m.root.Masked(file.Path) })
 	changes := Changes{Written: paths(files)}
 	enabled := m.root.Exists(enableLink)
 	if !enabled {

@@ -42,12 +42,12 @@ func ParseEnvironment(file []byte) (map[string]string, error) {
 			return nil, err
 		}
 	}
-	text := strings.ReplaceAll(strings.TrimPrefix(string(file), "\uFEFF"), "\r\n", "\n")
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(file), "\uFEFF"))
 	variables := map[string]string{}
 	for rest := strings.TrimLeft(text, blanks); rest != ""; rest = strings.TrimLeft(rest, blanks) {
-		stops := "=\r\n"
+		stops := "=\n"
 		if rest[0] == '#' || rest[0] == ';' {
-			stops = "\r\n"
+			stops = "\n"
 		}
 		end := strings.IndexAny(rest, stops)
 		if end < 0 {
@@ -91,10 +91,10 @@ func cutValue(text string) (value, rest string) {
 		text = strings.TrimLeft(text[min(i+1, len(text)):], " \t")
 	}
 	kept, i := len(out), 0 // blanks after kept are dropped if the line ends
-	for ; i < len(text) && text[i] != '\n' && text[i] != '\r'; i++ {
+	for ; i < len(text) && text[i] != '\n'; i++ {
 		switch {
 		case text[i] == '\\':
-			if i++; i < len(text) && text[i] != '\n' && text[i] != '\r' {
+			if i++; i < len(text) && text[i] != '\n' {
 				out = append(out, text[i])
 			}
 			kept = len(out)

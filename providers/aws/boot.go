@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
@@ -42,9 +44,10 @@ func (Boot) Fetch(ctx context.Context, guest providers.Guest) (providers.Metadat
 }
 
 func fetchIMDS(ctx context.Context, guest providers.Guest, endpoint string) (providers.Metadata, error) {
-	client := imds.New(imds.Options{
+	session := &imdsSession{http: guest.HTTP, turn: make(chan struct{}, 1), hasToken: make(chan struct{})}
+	session.client = imds.New(imds.Options{
 		Endpoint:       endpoint,
-		HTTPClient:     guest.HTTP,
+		HTTPClient:     session,
 		Retryer:        sdk.NopRetryer{},
 		EnableFallback: sdk.FalseTernary,
 		// AWS_EC2_METADATA_DISABLED is about credentials, which we do not read.
@@ -59,10 +62,10 @@ func fetchIMDS(ctx context.Context, guest providers.Guest, endpoint string) (pro
 
 	group, ctx := errgroup.WithContext(ctx)
 	for path, value := range required {
-		group.Go(func() error { return readIMDS(ctx, client, path, value) })
+		group.Go(func() error { return session.read(ctx, path, value) })
 	}
 	for path, value := range optional {
-		group.Go(func() error { return readIMDS(ctx, client, path, value) })
+		group.Go(func() error { return session.read(ctx, path, value) })
 	}
 	if err := group.Wait(); err != nil {
 		return providers.Metadata{}, fmt.Errorf("IMDS at %s: %w", endpoint, err)
@@ -86,11 +89,42 @@ func fetchIMDS(ctx context.Context, guest providers.Guest, endpoint string) (pro
 	return metadata, nil
 }
 
-// readIMDS leaves value empty if IMDS does not have it.
-func readIMDS(ctx context.Context, client *imds.Client, path string, value *string) error {
-	output, err := client.GetMetadata(ctx, &imds.GetMetadataInput{Path: path})
+// imdsSession holds all reads but one back until there is a token. Left to the
+// SDK, each would ask a failing or throttling IMDS for a token of its own.
+type imdsSession struct {
+	http           *http.Client
+	client         *imds.Client
+	turn, hasToken chan struct{}
+	once           sync.Once
+	// tokenFailure is kept because the SDK's error does not unwrap to it.
+	tokenFailure atomic.Pointer[error]
+}
+
+func (s *imdsSession) Do(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodGet {
+		s.once.Do(func() { close(s.hasToken) })
+		return s.http.Do(request)
+	}
+	response, err := s.http.Do(request)
 	if err != nil {
-		return explainIMDS(path, err)
+		s.tokenFailure.Store(&err)
+	} else if response.StatusCode != http.StatusOK {
+		s.tokenFailure.Store(new(statusError(response.StatusCode)))
+	}
+	return response, err
+}
+
+// read leaves value empty if IMDS does not have it.
+func (s *imdsSession) read(ctx context.Context, path string, value *string) error {
+	select {
+	case s.turn <- struct{}{}:
+	case <-s.hasToken:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	output, err := s.client.GetMetadata(ctx, &imds.GetMetadataInput{Path: path})
+	if err != nil {
+		return s.explain(path, err)
 	}
 	defer output.Content.Close()
 	content, err := io.ReadAll(output.Content)
@@ -98,28 +132,27 @@ func readIMDS(ctx context.Context, client *imds.Client, path string, value *stri
 	return err
 }
 
-// explainIMDS returns nil for a value that is merely absent.
-func explainIMDS(path string, err error) error {
-	var reply interface{ HTTPStatusCode() int }
-	if !errors.As(err, &reply) {
-		return fmt.Errorf("%s: %w", path, err)
+// explain returns nil for a value that is merely absent.
+func (s *imdsSession) explain(path string, err error) error {
+	if failure := s.tokenFailure.Load(); failure != nil {
+		return fmt.Errorf("session token: %w", *failure)
 	}
-	// The SDK has no type for a failure to get the token.
-	forToken := strings.Contains(err.Error(), "API token")
-	if forToken {
-		path = "session token"
-	}
-	switch status := reply.HTTPStatusCode(); {
-	case status == http.StatusNotFound && !forToken:
-		return nil
-	case status == http.StatusForbidden:
-		return fmt.Errorf("%s: status 403; enable the endpoint in the instance's metadata options", path)
-	case status >= http.StatusMultipleChoices:
-		return fmt.Errorf("%s: status %d %s", path, status, http.StatusText(status))
-	}
-	// Skip the SDK's layers of prefixes if the request itself failed.
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return failure
 	}
+	var reply interface{ HTTPStatusCode() int }
+	if errors.As(err, &reply) && reply.HTTPStatusCode() > http.StatusOK {
+		if reply.HTTPStatusCode() == http.StatusNotFound {
+			return nil
+		}
+		err = statusError(reply.HTTPStatusCode())
+	}
 	return fmt.Errorf("%s: %w", path, err)
+}
+
+func statusError(status int) error {
+	if status == http.StatusForbidden {
+		return errors.New("status 403; enable the endpoint in the instance's metadata options")
+	}
+	return fmt.Errorf("status %d %s", status, http.StatusText(status))
 }

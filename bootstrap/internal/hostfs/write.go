@@ -36,19 +36,33 @@ func (r Root) Stale(files ...File) []File {
 // names, so that crashes leave no heap of them: the caller must hold a [Root.Lock].
 func (r Root) Write(files ...File) error {
 	for _, file := range files {
-		target := r.Path(file.Path)
+		target := r.target(file.Path)
 		defer os.Remove(staged(target))
 		if err := stage(target, file); err != nil {
 			return writeError(file.Path, err)
 		}
 	}
 	for _, file := range files {
-		target := r.Path(file.Path)
+		target := r.target(file.Path)
 		if err := rename(staged(target), target); err != nil {
 			return writeError(file.Path, err)
 		}
 	}
 	return nil
+}
+
+// target follows a link, so that a write changes the file and not the link.
+func (r Root) target(name string) string {
+	if resolved, err := filepath.EvalSymlinks(r.Path(name)); err == nil {
+		return resolved
+	}
+	return r.Path(name)
+}
+
+// Masked reports whether name is a link to /dev/null, as "systemctl mask" makes.
+func (r Root) Masked(name string) bool {
+	target, _ := os.Readlink(r.entry(name))
+	return target == "/dev/null"
 }
 
 func staged(target string) string {
@@ -61,6 +75,9 @@ func stage(target string, file File) error {
 	}
 	mode := file.Mode
 	if present, err := os.Stat(target); err == nil {
+		if !present.Mode().IsRegular() {
+			return errors.New("it is not a regular file")
+		}
 		mode = present.Mode().Perm()
 	} else if mode == 0 {
 		mode = 0o644

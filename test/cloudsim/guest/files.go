@@ -48,8 +48,10 @@ func Hostname(m cloudsim.Machine) string {
 }
 
 // WriteFiles writes [Files] under root.
-func WriteFiles(root string, m cloudsim.Machine) error {
-	for name, content := range Files(m) {
+func WriteFiles(root string, m cloudsim.Machine) error { return writeAll(root, Files(m)) }
+
+func writeAll(root string, files map[string]string) error {
+	for name, content := range files {
 		path := filepath.Join(root, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			return err
@@ -62,7 +64,7 @@ func WriteFiles(root string, m cloudsim.Machine) error {
 }
 
 // ConfigDriveFiles returns the content of an OpenStack or Nutanix machine's
-// config drive, from which genisoimage or mkfs.vfat can make an image.
+// config drive, for [MakeISO] or [MakeVFAT].
 func ConfigDriveFiles(m cloudsim.Machine) map[string]string {
 	if m.Cloud == "nutanix" {
 		// Provisioners put a random UUID here.

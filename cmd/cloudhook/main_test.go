@@ -1,0 +1,99 @@
+package main
+
+import (
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/cloudhook-dev/cloudhook/internal/configfile"
+	"github.com/cloudhook-dev/cloudhook/systemd"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim/guest"
+)
+
+// In a script, every command gets the script's directory as its root and the
+// simulated metadata service, so that none can touch the machine that runs it.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"cloudhook": func() {
+		if len(os.Args) > 1 {
+			switch os.Args[1] {
+			case "boot", "identity", "adopt":
+				os.Args = slices.Insert(os.Args, 2, "--metadata-url", os.Getenv("METADATA_URL"))
+				fallthrough
+			case "install", "uninstall", "reset", "guard", "prepare":
+				os.Args = slices.Insert(os.Args, 2, "--root", os.Getenv("WORK"))
+			}
+		}
+		main()
+	}})
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("METADATA_URL", "http://127.0.0.1:1")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"machine": machine},
+	})
+}
+
+// machine CLOUD NAME puts the script's directory into a new machine, and sets
+// ID and PROVIDER_ID.
+func machine(ts *testscript.TestScript, _ bool, args []string) {
+	m := cloudsim.NewFleet(args[0]).Launch(cloudsim.Spec{Name: args[1]})
+	ts.Check(guest.WriteFiles(ts.Getenv("WORK"), m))
+	server := httptest.NewServer(guest.NewService(m))
+	ts.Defer(server.Close)
+	ts.Setenv("METADATA_URL", server.URL)
+	ts.Setenv("ID", m.ID)
+	ts.Setenv("PROVIDER_ID", m.ProviderID)
+}
+
+func TestSettingsAsPeopleSaveThem(t *testing.T) {
+	for _, file := range []string{
+		"CLOUDHOOK_NAME_POLICY=instance-id",
+		"\uFEFF# why\r\n\r\nexport CLOUDHOOK_NAME_POLICY = \"instance-id\" # why\r\n",
+		"\tcloudhook_name_policy='Instance-ID' \nCLOUDHOOK_NODE_NAME=\n; why\n",
+	} {
+		text, _ := configfile.Clean([]byte(file))
+		if got, err := parseSettings(text); err != nil || len(got) != 1 || got["name-policy"] != "instance-id" {
+			t.Errorf("%q: got %q, %v", file, got, err)
+		}
+	}
+}
+
+func FuzzParseSettings(f *testing.F) {
+	f.Add("CLOUDHOOK_TIMEOUT=\"5s\" # x\nexport CLOUDHOOK_DISTRO=k3s\nx")
+	f.Fuzz(func(t *testing.T, text string) {
+		values, _ := parseSettings([]byte(text))
+		for flag, value := range values {
+			if !slices.Contains(settings, flag) || value == "" || strings.Contains(value, "\n") {
+				t.Fatalf("got %q", values)
+			}
+		}
+	})
+}
+
+func TestUnitsRunCommandsThatExist(t *testing.T) {
+	found := 0
+	for path, unit := range systemd.Files() {
+		for line := range strings.Lines(string(unit)) {
+			if _, arguments, ok := strings.Cut(line, systemd.Executable+" "); ok {
+				found++
+				command, flags, err := new(app).command().Find(strings.Fields(arguments))
+				if err != nil || !command.HasParent() || command.ParseFlags(flags) != nil {
+					t.Errorf("%s: %s", path, line)
+				}
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("no unit runs the program")
+	}
+}
