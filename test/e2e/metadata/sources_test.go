@@ -1,0 +1,70 @@
+//go:build e2e
+
+package metadata
+
+import (
+	"cmp"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim/guest"
+)
+
+const mockVersion = "v1.13.0"
+
+func mockPath() string {
+	user, _ := os.UserCacheDir()
+	cache := cmp.Or(os.Getenv("CLOUDHOOK_CACHE"), filepath.Join(user, "cloudhook"))
+	return filepath.Join(cache, "ec2-metadata-mock-"+mockVersion, "ec2-metadata-mock")
+}
+
+func installMock() error {
+	if _, err := os.Stat(mockPath()); err == nil {
+		return nil
+	}
+	install := exec.Command("go", "install", "github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@"+mockVersion)
+	install.Env, install.Stderr = append(os.Environ(), "GOBIN="+filepath.Dir(mockPath())), os.Stderr
+	return install.Run()
+}
+
+// The mock starts at the same moment as the hook, which has to wait for it.
+func TestAWSsOwnMetadataMock(t *testing.T) {
+	mock := exec.Command(mockPath(), "--imdsv2", "--hostname", "127.0.0.1", "--port", "1338")
+	must(t, mock.Start())
+	defer func() { _ = mock.Process.Kill(); _ = mock.Wait() }()
+
+	got := boot(t, newRoot(t, cloudsim.NewFleet("aws").Launch(cloudsim.Spec{})), "http://127.0.0.1:1338", "--node-ip", "ipv4", "--timeout", "1m")
+	if got.NodeName != "ip-172-16-34-43.ec2.internal" || got.ProviderID != "aws:///us-east-1a/i-1234567890abcdef0" || !slices.Equal(got.NodeIPs, []string{"172.16.34.43"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestRealConfigDrives(t *testing.T) {
+	for format, create := range map[string]func(string, map[string]string) error{
+		"iso9660": func(image string, files map[string]string) error {
+			return guest.MakeISO(image, files, "-ldots", "-allow-lowercase", "-allow-multidot", "-l", "-J", "-r")
+		},
+		"vfat": func(image string, files map[string]string) error { return guest.MakeVFAT(image, files, 65536) },
+	} {
+		for _, cloud := range []string{"openstack", "nutanix"} {
+			t.Run(cloud+"/"+format, func(t *testing.T) {
+				m := cloudsim.NewFleet(cloud).Launch(cloudsim.Spec{Name: "From-Drive", IPv6: netip.MustParseAddr("2001:db8::4")})
+				root := newRoot(t, m)
+				write(t, root, "etc/hostname", "localhost\n")
+				must(t, create(filepath.Join(root, guest.ConfigDrive), guest.ConfigDriveFiles(m)))
+				flags, addresses := []string{"--timeout", "5s"}, []string(nil)
+				if cloud == "openstack" {
+					flags, addresses = append(flags, "--node-ip", "ipv4,ipv6"), []string{m.IP.String(), m.IPv6.String()}
+				}
+				if got := boot(t, root, noMetadata, flags...); got.NodeName != "from-drive" || got.ProviderID != m.ProviderID || !slices.Equal(got.NodeIPs, addresses) {
+					t.Errorf("got %+v, want %s", got, m.ProviderID)
+				}
+			})
+		}
+	}
+}
