@@ -1,0 +1,69 @@
+# Prometheus can also load this file as it is.
+groups:
+  - name: cloudhook
+    rules:
+      - alert: CloudhookHasNoLeader
+        expr: absent(leader_election_master_status{name="cloudhook-ccm"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No cloudhook-ccm leads, so new Nodes may stay uninitialised.
+          description: See the pods' state and logs.
+      - alert: CloudhookIsDeniedByTheCloud
+        expr: sum by (operation) (increase(cloudhook_cloud_calls_total{result="denied"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The cloud refuses {{ $labels.operation }}.
+          description: Check the credentials and their role. No Node is removed on a refused read.
+      - alert: CloudhookCloudCallsFail
+        expr: >-
+          sum(rate(cloudhook_cloud_calls_total{result=~"error|throttled"}[10m]))
+          / sum(rate(cloudhook_cloud_calls_total[10m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most calls to the cloud fail or are throttled.
+          description: The log has the cloud's answers. If it throttles, lower the config's budget.
+      - alert: CloudhookCannotJudgeANode
+        expr: sum by (reason) (increase(cloudhook_refused_deletions_total[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A Node that is not Ready is kept, though its instance cannot be seen ({{ $labels.reason }}).
+          description: Run kubectl cloudhook doctor to see which.
+      - alert: CloudhookRetirementIsStuck
+        expr: max(cloudhook_succession_retiring_nodes) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes have been retiring for 20 minutes.
+          description: See the Events of Nodes with the taint cloudhook.dev/retiring.
+      - alert: CloudhookOutboundPoolLacksMembers
+        expr: cloudhook_pool_members_present{role="outbound"} < cloudhook_pool_members_wanted
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Instances are missing from {{ $labels.pool }} and may have no way out.
+          description: Run kubectl cloudhook doctor to see which, and why.
+      - alert: CloudhookInboundPoolLacksMembers
+        expr: cloudhook_pool_members_present{role="inbound"} < cloudhook_pool_members_wanted
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Instances are missing from {{ $labels.pool }}.
+          description: Run kubectl cloudhook doctor to see which, and why.
+      - alert: CloudhookCertificateRequestsWait
+        expr: max by (signer) (cloudhook_certificate_requests_pending) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests to {{ $labels.signer }} stay pending.
+          description: Each request's Events say why.
+      - alert: CloudhookSpreadingHasHalted
+        expr: max(cloudhook_spread_workloads{phase="halted"}) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: A workload's replicas are still stacked, and moving one did not help.
+          description: The workload's Events say why.

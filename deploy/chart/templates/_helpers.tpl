@@ -1,0 +1,66 @@
+{{- define "cloudhook.name" -}}
+{{ printf "%s-ccm" .Release.Name }}
+{{- end }}
+
+{{- define "cloudhook.selector" -}}
+app.kubernetes.io/name: cloudhook-ccm
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "cloudhook.labels" -}}
+{{ include "cloudhook.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "cloudhook.metadata" -}}
+name: {{ include "cloudhook.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "cloudhook.labels" . | nindent 2 }}
+{{- end }}
+
+{{/*
+The controllers that run, as a map from their key in the values to their name in
+--controllers. Flags, modes and rights all follow from it.
+*/}}
+{{- define "cloudhook.controllers" -}}
+{{- $running := dict }}
+{{- range $key, $enabled := .Values.controllers }}
+  {{- if and $enabled (or (ne $.Values.way "pools-only") (eq $key "pools")) }}
+    {{- $_ := set $running $key (kebabcase $key) }}
+  {{- end }}
+{{- end }}
+{{- if not .Values.config.pools }}
+  {{- $_ := unset $running "pools" }}
+{{- end }}
+{{- if has .Values.way (list "alone" "in-place") }}
+  {{- $_ := set $running "node" "cloud-node-controller" }}
+  {{- $_ := set $running "lifecycle" "cloud-node-lifecycle-controller" }}
+{{- end }}
+{{- if not $running }}
+  {{- fail (printf "with way %s, no controller would run; name a pool in config.pools, or enable a controller" .Values.way) }}
+{{- end }}
+{{- toJson $running }}
+{{- end }}
+
+{{- define "cloudhook.modes" -}}
+{{- $running := include "cloudhook.controllers" . | fromJson }}
+{{- range $key := list "record" "succession" "pools" "spread" "servingCertificates" "clientCertificates" }}
+  {{- $mode := ternary "on" "off" (hasKey $running $key) }}
+  {{- if hasKey $.Values.modes $key }}
+    {{- $mode = get $.Values.modes $key | toString | replace "true" "on" | replace "false" "off" }}
+  {{- end }}
+  {{- if and (ne $mode "off") (not (get $.Values.controllers $key)) }}
+    {{- fail (printf "modes.%s is %s, but that controller is not enabled; set controllers.%s to true" $key $mode $key) }}
+  {{- end }}
+{{ $key }}: {{ ternary $mode "off" (hasKey $running $key) | quote }}
+{{- end }}
+{{- end }}
+
+{{- define "cloudhook.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "cloudhook.name" . }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
