@@ -47,6 +47,7 @@ type Instances struct {
 	judge     *verdict.Judge
 	nodes     corelisters.NodeLister
 	options   Options
+	traits    providers.Traits
 	strangers *lru.Cache
 }
 
@@ -55,7 +56,7 @@ var _ cloudprovider.InstancesV2 = (*Instances)(nil)
 // NewInstances answers for the Nodes that the lister has, from the inventory.
 func NewInstances(inv *inventory.Inventory, nodes corelisters.NodeLister, options Options) *Instances {
 	registerMetrics()
-	return &Instances{judge: verdict.NewJudge(inv, nodes), nodes: nodes, options: options, strangers: lru.New(strangersRemembered)}
+	return &Instances{judge: verdict.NewJudge(inv, nodes), nodes: nodes, options: options, traits: inv.Cloud().Traits(), strangers: lru.New(strangersRemembered)}
 }
 
 // InstanceExists says false only if a fresh read shows the instance gone. Where
@@ -117,7 +118,7 @@ func (i *Instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloud
 	}
 	switch {
 	case v.Answer == verdict.Exists:
-		return metadataOf(node, v.Instance), nil
+		return i.metadataOf(node, v.Instance), nil
 	case v.Answer != verdict.NotOurs:
 		return nil, errorOf(node, v)
 	}
@@ -130,7 +131,7 @@ func (i *Instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloud
 	return &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}, nil
 }
 
-func metadataOf(node *v1.Node, instance *providers.Instance) *cloudprovider.InstanceMetadata {
+func (i *Instances) metadataOf(node *v1.Node, instance *providers.Instance) *cloudprovider.InstanceMetadata {
 	metadata := &cloudprovider.InstanceMetadata{
 		ProviderID:       cmp.Or(node.Spec.ProviderID, instance.ProviderID),
 		InstanceType:     instance.Type,
@@ -141,6 +142,9 @@ func metadataOf(node *v1.Node, instance *providers.Instance) *cloudprovider.Inst
 	// Without an IP address, any answer would wipe those that the Node has.
 	if slices.ContainsFunc(instance.Addresses, isIP) {
 		for _, address := range instance.Addresses {
+			if address.Type == providers.Hostname && i.traits.HostnameIsNodeName {
+				address.Value = node.Name
+			}
 			metadata.NodeAddresses = append(metadata.NodeAddresses, v1.NodeAddress{Type: v1.NodeAddressType(address.Type), Address: address.Value})
 		}
 	}

@@ -65,6 +65,9 @@ type Traits struct {
 	// ReusesProviderIDs is true if a new instance can get a deleted one's provider
 	// ID. Elsewhere, whichever instance answers to a provider ID is the same one.
 	ReusesProviderIDs bool
+	// HostnameIsNodeName is true if a Node's Hostname address is the Node's own
+	// name, whichever of the instance's names that is.
+	HostnameIsNodeName bool
 	// Limits is a call budget that stays within the cloud's documented rates.
 	Limits Limits
 }

@@ -66,6 +66,18 @@ func TestANodeWithANameOfItsOwnIsFoundByUUIDOrAddress(t *testing.T) {
 	})
 }
 
+func TestOnAzureTheHostnameAddressIsTheNodesName(t *testing.T) {
+	on(t, "azure", func(s *scene) {
+		s.start()
+		machine := s.Fleet.Launch(cloudsim.Spec{Name: "prod-web1", Hostname: "web1"})
+		s.register(machine, func(n *v1.Node) { n.Name = "web1" })
+		s.expectInitialised("web1", machine)
+		if got, want := s.node("web1").Status.Addresses[1], (v1.NodeAddress{Type: v1.NodeHostName, Address: "web1"}); got != want {
+			s.Errorf("second address = %v, want %v", got, want)
+		}
+	})
+}
+
 func TestNamesakesAreToldApartOnlyByUUID(t *testing.T) {
 	on(t, "openstack", func(s *scene) {
 		s.start()

@@ -116,11 +116,12 @@ func (s Settings) validate() error {
 // Traits implements [providers.Cloud].
 func (c *Cloud) Traits() providers.Traits {
 	return providers.Traits{
-		Name:              azure.Name,
-		Cluster:           providers.Selector{ResourceGroups: []string{c.settings.ResourceGroup}},
-		UnmanagedLabels:   map[string]string{"kubernetes.azure.com/managed": "false"},
-		ReusesProviderIDs: true,
-		Limits:            overallLimits,
+		Name:               azure.Name,
+		Cluster:            providers.Selector{ResourceGroups: []string{c.settings.ResourceGroup}},
+		UnmanagedLabels:    map[string]string{"kubernetes.azure.com/managed": "false"},
+		ReusesProviderIDs:  true,
+		HostnameIsNodeName: true,
+		Limits:             overallLimits,
 	}
 }
 
