@@ -185,7 +185,7 @@ func TestClonedDisk(t *testing.T) {
 		clone.Boot()
 
 		// kubeadm has deleted the bootstrap token, so the clone has no way in.
-		clone.WaitForLog(rig.BootUnit, "cloudhook adopt")
+		clone.WaitForLog(rig.BootUnit, "kubeadm reset", "cloudhook reset", "cloudhook adopt")
 		clone.WaitForLog("kubelet", "Failed to start kubelet.service")
 		if clone.ReadFile(pinFile) != original.ReadFile(pinFile) {
 			t.Error("the hook changed the pin although it could not go on")
