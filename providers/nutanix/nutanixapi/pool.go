@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	networking "github.com/nutanix/ntnx-api-golang-clients/networking-go-client/v4/models/networking/v4/config"
@@ -113,7 +114,7 @@ func (s *session) defaultPort() (int, error) {
 }
 
 func memberKey(nicID string, port int) string {
-	return fmt.Sprintf("%s:%d", strings.ToLower(nicID), port)
+	return strings.ToLower(nicID) + ":" + strconv.Itoa(port)
 }
 
 func keyOf(target networking.NicTarget) string {
@@ -121,9 +122,10 @@ func keyOf(target networking.NicTarget) string {
 }
 
 func (p *pool) Facts() providers.PoolFacts {
-	facts := providers.PoolFacts{HasHealthProbe: p.session.model.HealthCheckConfig != nil}
-	for _, target := range p.session.targets() {
-		facts.Members = append(facts.Members, providers.Member{Key: keyOf(target)})
+	targets := p.session.targets()
+	facts := providers.PoolFacts{Members: make([]providers.Member, len(targets)), HasHealthProbe: p.session.model.HealthCheckConfig != nil}
+	for i, target := range targets {
+		facts.Members[i].Key = keyOf(target)
 	}
 	return facts
 }
