@@ -53,26 +53,26 @@ func TestAzureCloneIsNoticedUnderTheSameProviderID(t *testing.T) {
 }
 
 func TestWaysOnForACloneThatCannotBootstrap(t *testing.T) {
-	stuck := func() *host {
+	stuck := func(t *testing.T) *host {
 		h := joined(t, "openstack")
 		h.moveDiskTo(cloudsim.Spec{Name: "new"})
 		h.refuses("join again", "kubeadm reset", "cloudhook adopt")
 		return h
 	}
 	t.Run("adopt", func(t *testing.T) {
-		h := stuck()
+		h := stuck(t)
 		_, err := Adopt(t.Context(), h.options)
 		h.must(err)
 		h.bootsAs("old", FromCertificate)
 	})
 	t.Run("reset", func(t *testing.T) {
-		h := stuck()
+		h := stuck(t)
 		_, err := Reset(t.Context(), h.options)
 		h.must(err)
 		h.bootsAs("new", FromPolicy)
 	})
 	t.Run("kubeadm reset and join", func(t *testing.T) {
-		h := stuck()
+		h := stuck(t)
 		h.remove("/var/lib/kubelet")
 		h.remove("/etc/kubernetes")
 		h.write(kubeadmFlags, "KUBELET_KUBEADM_ARGS=--hostname-override=joined-again")

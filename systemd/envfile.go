@@ -92,13 +92,13 @@ func cutValue(text string) (value, rest string) {
 	}
 	kept, i := len(out), 0 // blanks after kept are dropped if the line ends
 	for ; i < len(text) && text[i] != '\n'; i++ {
-		switch {
-		case text[i] == '\\':
+		switch text[i] {
+		case '\\':
 			if i++; i < len(text) && text[i] != '\n' {
 				out = append(out, text[i])
 			}
 			kept = len(out)
-		case text[i] == ' ' || text[i] == '\t':
+		case ' ', '\t':
 			out = append(out, text[i])
 		default:
 			out = append(out, text[i])

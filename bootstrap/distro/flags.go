@@ -93,6 +93,9 @@ func handFlags(service systemd.Service, identity Identity) (Handover, error) {
 	}
 	var handover Handover
 	before, words := service.Arguments(), systemd.SplitWords(service.Environment[variable].Value)
+	if own := service.Environment[variable]; strings.Contains(own.Value, "\u00a0") {
+		handover.Warnings = append(handover.Warnings, fmt.Sprintf("%s in %s holds a no-break space, which does not separate flags", variable, own.File))
+	}
 	var ours []string
 	for _, flag := range flags {
 		if theirs := flagValue(before, flag[0]); theirs != "" && !strings.EqualFold(theirs, flag[1]) {

@@ -42,9 +42,14 @@ func (r Root) Write(files ...File) error {
 			return writeError(file.Path, err)
 		}
 	}
-	for _, file := range files {
+	for i, file := range files {
 		target := r.target(file.Path)
-		if err := rename(staged(target), target); err != nil {
+		err := os.Rename(staged(target), target)
+		// Neighbours in one directory share a sync.
+		if dir := filepath.Dir(target); err == nil && (i+1 == len(files) || filepath.Dir(r.target(files[i+1].Path)) != dir) {
+			err = syncDir(dir)
+		}
+		if err != nil {
 			return writeError(file.Path, err)
 		}
 	}

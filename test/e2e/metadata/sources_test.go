@@ -4,6 +4,9 @@ package metadata
 
 import (
 	"cmp"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -41,6 +44,25 @@ func TestAWSsOwnMetadataMock(t *testing.T) {
 	got := boot(t, newRoot(t, cloudsim.NewFleet("aws").Launch(cloudsim.Spec{})), "http://127.0.0.1:1338", "--node-ip", "ipv4", "--timeout", "1m")
 	if got.NodeName != "ip-172-16-34-43.ec2.internal" || got.ProviderID != "aws:///us-east-1a/i-1234567890abcdef0" || !slices.Equal(got.NodeIPs, []string{"172.16.34.43"}) {
 		t.Errorf("got %+v", got)
+	}
+}
+
+// Go never proxies loopback, so the service gets another address in the sandbox.
+func TestProxiesAreBypassed(t *testing.T) {
+	run(t, "ip", "address", "replace", "192.0.2.1/32", "dev", "lo")
+	t.Setenv("HTTP_PROXY", noMetadata)
+	t.Setenv("NO_PROXY", "")
+	t.Setenv("no_proxy", "")
+	for _, cloud := range []string{"aws", "azure", "openstack"} {
+		m := cloudsim.NewFleet(cloud).Launch(cloudsim.Spec{})
+		listener, err := net.Listen("tcp", "192.0.2.1:0")
+		must(t, err)
+		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: guest.NewService(m)}}
+		server.Start()
+		t.Cleanup(server.Close)
+		if got := boot(t, newRoot(t, m), server.URL, "--timeout", "20s"); got.ProviderID != m.ProviderID {
+			t.Errorf("got %+v", got)
+		}
 	}
 }
 
