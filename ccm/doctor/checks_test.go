@@ -185,6 +185,21 @@ func TestLackOfAccess(t *testing.T) {
 }
 
 func TestMigration(t *testing.T) {
+	inWorld(t, "the Hostname address follows the Node's name on Azure", "azure", func(t *testing.T, w *world) {
+		w.options.Migration = true
+		node := w.join(cloudsim.Spec{Name: "vm-1", Hostname: "guest-1"}).node
+		for _, name := range []string{"vm-1", "guest-1"} {
+			node.Name = name
+			for i, address := range node.Status.Addresses {
+				if address.Type == v1.NodeHostName {
+					node.Status.Addresses[i].Address = name
+				}
+			}
+			if changes := w.want().Migration.Nodes[0].Changes; len(changes) > 0 {
+				t.Errorf("as %s it would change: %+v", name, changes)
+			}
+		}
+	})
 	inWorld(t, "migration", "aws", func(t *testing.T, w *world) {
 		w.options.Migration = true
 		w.join(cloudsim.Spec{})

@@ -134,7 +134,7 @@ func (e *examination) changesTo(node *v1.Node, instance *providers.Instance) (ch
 		}
 	}
 
-	addresses, err := addressesAfter(node, instance)
+	addresses, err := e.addressesAfter(node, instance)
 	if err != nil {
 		harms, addresses = append(harms, "its --node-ip would be refused, as the cloud does not report that address"), node.Status.Addresses
 	}
@@ -156,9 +156,12 @@ func (e *examination) changesTo(node *v1.Node, instance *providers.Instance) (ch
 }
 
 // addressesAfter returns the addresses that upstream's node controller would set.
-func addressesAfter(node *v1.Node, instance *providers.Instance) ([]v1.NodeAddress, error) {
+func (e *examination) addressesAfter(node *v1.Node, instance *providers.Instance) ([]v1.NodeAddress, error) {
 	var addresses []v1.NodeAddress
 	for _, address := range instance.Addresses {
+		if address.Type == providers.Hostname && e.options.Cloud.Traits().HostnameIsNodeName {
+			address.Value = node.Name
+		}
 		addresses = append(addresses, v1.NodeAddress{Type: v1.NodeAddressType(address.Type), Address: address.Value})
 	}
 	if len(ofType(addresses, v1.NodeInternalIP))+len(ofType(addresses, v1.NodeExternalIP)) == 0 {

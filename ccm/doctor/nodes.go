@@ -178,7 +178,7 @@ func (e *examination) aliasOf(node *v1.Node, instance *providers.Instance, heard
 func (e *examination) whyUninitialized(node *v1.Node, v verdict.Verdict) (why, fix string) {
 	leading := slices.IndexFunc(e.managerLeases, func(lease *coordinationv1.Lease) bool { return e.now.Sub(lease.Spec.RenewTime.Time) < leaseLife })
 	if v.Instance != nil {
-		if _, err := addressesAfter(node, v.Instance); err != nil {
+		if _, err := e.addressesAfter(node, v.Instance); err != nil {
 			return fmt.Sprintf("The kubelet's --node-ip %s is not an address of instance %s", node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr], v.Instance.ID),
 				"Correct or drop the kubelet's --node-ip, and restart it."
 		}
