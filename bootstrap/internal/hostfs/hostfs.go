@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -33,6 +34,9 @@ func (r Root) Path(name string) string {
 		next := path.Join(resolved, pending[0])
 		pending = pending[1:]
 		target, err := os.Readlink(filepath.Join(string(r), next))
+		if errors.Is(err, fs.ErrNotExist) && !slices.Contains(pending, "..") {
+			return filepath.Join(string(r), next, path.Join(pending...)) // nothing below can be a link
+		}
 		if err != nil {
 			resolved = next
 			continue
