@@ -73,7 +73,7 @@ func decideClient(a applicant) (*providers.Instance, Review) {
 	case a.node != nil && !belongsTo(a.node, instance):
 		return nil, hold(NameHeld, "If its instance is gone, succession retires it; else see the Node's Events", "Node %s is another machine's", a.nodeName)
 	case a.node != nil && controller.IsReady(a.node):
-		return nil, hold(NameHeld, denyIfUnexpected, "Node %s is Ready, so its kubelet has a certificate", a.nodeName)
+		return nil, heldByReadyNode(a.nodeName)
 	case a.node != nil && !invited:
 		return nil, hold(AlreadyAdmitted, inviteFix, "instance %s has already registered as Node %s", instance.ID, a.nodeName)
 	case wasAdmitted && !isRetry && (!invited || !invitedAt.After(earlier.at)):
@@ -84,6 +84,10 @@ func decideClient(a applicant) (*providers.Instance, Review) {
 	return instance, Review{Reason: Approvable, Message: fmt.Sprintf("the name fits only instance %s, which runs and may join", instance.ID)}
 }
 
+func heldByReadyNode(name string) Review {
+	return hold(NameHeld, "If its machine is gone, the Node is retired once it falls silent. "+denyIfUnexpected, "Node %s is Ready", name)
+}
+
 func belongsTo(node *v1.Node, instance *providers.Instance) bool {
 	return verdict.RecordOf(node).InstanceID == instance.ID
 }
@@ -91,30 +95,46 @@ func belongsTo(node *v1.Node, instance *providers.Instance) bool {
 // reviewClient judges by what is cached, so that refusing costs no call. Only a
 // request that passes goes on to the fresh reads.
 func (r *Reviewer) reviewClient(ctx context.Context, c claim, admitted func() (admissions, error)) Review {
-	snapshot, err := r.inventory.Snapshot(ctx, listMaxAge)
-	if err != nil {
-		return undecided(err)
+	a := applicant{claim: c, now: time.Now(), window: r.window, cluster: r.inventory.Cluster()}
+	if a.node, _ = r.nodes.Get(c.nodeName); a.node != nil && controller.IsReady(a.node) {
+		return heldByReadyNode(c.nodeName)
 	}
-	a := applicant{claim: c, now: time.Now(), window: r.window, cluster: r.inventory.Cluster(), namesakes: snapshot.Named(c.nodeName)}
-	a.node, _ = r.nodes.Get(c.nodeName)
-	if instance, review := decideClient(a); instance == nil {
+	// Abandoned requests stay for a day, and must not keep the cloud being listed.
+	patience := min(max(a.now.Sub(c.madeAt)/20, listMaxAge), time.Minute)
+	if instance, _, review := r.consider(ctx, &a, patience, admitted); instance == nil {
 		return review
 	}
-	if a.admitted, err = admitted(); err != nil {
-		return undecided(err)
-	}
-	instance, review := decideClient(a)
+	instance, scope, review := r.consider(ctx, &a, listMaxAge, admitted)
 	if instance == nil {
 		return review
 	}
 	if other := r.otherNodeOf(instance, c.nodeName); other != nil {
 		return hold(AlreadyAdmitted, "To rename the node, drain and delete that Node first", "instance %s has already registered as Node %s", instance.ID, other.Name)
 	}
-	if review, err = r.verify(ctx, a, instance, snapshot.Scope); err != nil {
+	review, err := r.verify(ctx, a, instance, scope)
+	if err != nil {
 		review = undecided(err)
 	}
 	review.tookCalls = true
 	return review
+}
+
+// consider decides on a list that is at most maxAge old. It reads the ledger
+// only for a request that would pass without it.
+func (r *Reviewer) consider(ctx context.Context, a *applicant, maxAge time.Duration, admitted func() (admissions, error)) (_ *providers.Instance, scope string, _ Review) {
+	snapshot, err := r.inventory.Snapshot(ctx, maxAge)
+	if err != nil {
+		return nil, "", undecided(err)
+	}
+	a.namesakes = snapshot.Named(a.nodeName)
+	instance, review := decideClient(*a)
+	if instance != nil {
+		if a.admitted, err = admitted(); err != nil {
+			return nil, "", undecided(err)
+		}
+		instance, review = decideClient(*a)
+	}
+	return instance, snapshot.Scope, review
 }
 
 // verify takes the decision again on fresh reads of the Node and the instance.
@@ -149,7 +169,7 @@ func (r *Reviewer) verify(ctx context.Context, a applicant, instance *providers.
 	admit, review := decideClient(a)
 	if admit != nil {
 		review.admission = &admission{
-			instanceID: admit.ID, providerID: admit.ProviderID, scope: scope, nodeName: a.nodeName, keyDigest: a.keyDigest, at: a.now,
+			instanceID: admit.ID, providerID: admit.ProviderID, scope: verdict.ScopeDigest(scope), nodeName: a.nodeName, keyDigest: a.keyDigest, at: a.now,
 			resourceVersion: a.admitted.byInstance[admit.ID].resourceVersion,
 		}
 	}
@@ -183,5 +203,5 @@ func (r *Reviewer) isGone(ctx context.Context, a admission) (bool, error) {
 	if errors.Is(err, providers.ErrForeign) {
 		return false, nil
 	}
-	return err == nil && reading.Scope == a.scope && (reading.Instance == nil || reading.Instance.State == providers.Deleted), err
+	return err == nil && verdict.ScopeDigest(reading.Scope) == a.scope && (reading.Instance == nil || reading.Instance.State == providers.Deleted), err
 }

@@ -8,7 +8,6 @@ package csr
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -25,13 +24,11 @@ import (
 
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
-	"github.com/cloudhook-dev/cloudhook/providers"
 )
 
 const (
-	passInterval  = time.Second
-	passTimeout   = 2 * time.Minute
-	pruneInterval = time.Hour
+	passInterval = time.Second
+	passTimeout  = 2 * time.Minute
 )
 
 // Controller approves one kind of request. It works in passes over all pending
@@ -44,7 +41,9 @@ type Controller struct {
 	requests certificateslisters.CertificateSigningRequestLister
 	synced   []cache.InformerSynced
 
-	pending  map[types.UID]*pendingRequest
+	pending map[types.UID]*pendingRequest
+	// entered holds the instances of Nodes that are known to be in the ledger.
+	entered  map[string]bool
 	prunedAt time.Time
 }
 
@@ -116,10 +115,9 @@ func (c *Controller) pass(ctx context.Context) {
 			klog.FromContext(ctx).Error(err, "Cannot approve yet; will try again", "request", request.object.Name)
 		}
 	}
-	if c.kind == Client && mode == controller.On && time.Since(c.prunedAt) > pruneInterval {
-		c.prunedAt = time.Now()
-		if err := c.prune(ctx); err != nil {
-			klog.FromContext(ctx).Error(err, "Cannot prune the records of admitted instances; will try again")
+	if c.kind == Client && mode == controller.On {
+		if err := c.keepLedger(ctx); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot update the records of admitted instances; will try again")
 		}
 	}
 }
@@ -169,31 +167,4 @@ func (c *Controller) approve(ctx context.Context, request *pendingRequest, revie
 	approvalsTotal.WithLabelValues(string(c.kind)).Inc()
 	c.env.Recorder.Eventf(object, v1.EventTypeNormal, "Approved", "Approved for node %s: %s", review.NodeName, review.Message)
 	return nil
-}
-
-// prune forgets the admissions of instances that are gone.
-func (c *Controller) prune(ctx context.Context) error {
-	admitted, err := c.reviewer.ledger.read(ctx)
-	if err != nil || len(admitted.byInstance) == 0 {
-		return err
-	}
-	snapshot, err := c.reviewer.inventory.Snapshot(ctx, listMaxAge)
-	if err != nil {
-		return err
-	}
-	var failures []error
-	for _, a := range admitted.byInstance {
-		listed := snapshot.Find(inventory.Ref{ProviderID: a.providerID, InstanceID: a.instanceID}).Instance
-		if listed != nil && listed.State != providers.Deleted || time.Since(a.at) < c.reviewer.window {
-			continue
-		}
-		gone, err := c.reviewer.isGone(ctx, a)
-		if gone {
-			err = c.reviewer.ledger.forget(ctx, a)
-		}
-		if failures = append(failures, err); ctx.Err() != nil {
-			break
-		}
-	}
-	return errors.Join(failures...)
 }

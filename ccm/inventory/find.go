@@ -57,6 +57,7 @@ func (inv *Inventory) Find(ctx context.Context, ref Ref, maxAge time.Duration) (
 	}
 
 	inv.mu.Lock()
+	inv.prune()
 	isNew := inv.demand.note(key, ref, maxAge)
 	reading, fresh := inv.cached(t, want)
 	next := step{}
@@ -128,7 +129,7 @@ func (inv *Inventory) readOne(ctx context.Context, ref Ref, t target) (Reading, 
 		case !errors.Is(err, providers.ErrNotFound):
 			return err
 		}
-		reading.Instance, err = inv.Locate(ctx, ref.InstanceID)
+		reading.Instance, err = inv.Locate(ctx, ref.InstanceID, 0)
 		return err
 	})
 	reading.Scope = scope
@@ -149,36 +150,26 @@ func (inv *Inventory) readOne(ctx context.Context, ref Ref, t target) (Reading, 
 
 // remember keeps a read by ID. The caller holds the lock.
 func (inv *Inventory) remember(t target, reading Reading) {
+	inv.prune()
 	if reading.Instance == nil {
 		inv.missing[t] = reading
 	} else {
 		delete(inv.missing, t)
 		inv.found[t.key] = reading
 	}
-	if time.Since(inv.demand.prunedAt) > directMemory {
-		inv.demand.prunedAt = time.Now()
-		maps.DeleteFunc(inv.found, func(_ string, r Reading) bool { return time.Since(r.ReadAt) > directMemory })
-		maps.DeleteFunc(inv.missing, func(_ target, r Reading) bool { return time.Since(r.ReadAt) > directMemory })
-	}
 }
 
-// Locate searches afresh for the instance with this ID or system UUID. It
-// returns nil if there is none, or if the cloud has no such search.
-func (inv *Inventory) Locate(ctx context.Context, id string) (*providers.Instance, error) {
-	locator, ok := inv.cloud.(providers.Locator)
-	if !ok || id == "" {
-		return nil, nil
+// prune forgets what is too old to be of use. The caller holds the lock.
+func (inv *Inventory) prune() {
+	if time.Since(inv.prunedAt) < demandMemory {
+		return
 	}
-	instances, err := locator.Locate(inv.Budgeted(ctx), []string{id})
-	if err != nil {
-		return nil, fmt.Errorf("search for instance %q: %w", id, err)
-	}
-	for _, instance := range instances {
-		if instance.State != providers.Deleted {
-			return instance, nil
-		}
-	}
-	return nil, nil
+	inv.prunedAt = time.Now()
+	isOld := func(_ string, r Reading) bool { return time.Since(r.ReadAt) > directMemory }
+	maps.DeleteFunc(inv.found, isOld)
+	maps.DeleteFunc(inv.located, isOld)
+	maps.DeleteFunc(inv.missing, func(_ target, r Reading) bool { return isOld("", r) })
+	maps.DeleteFunc(inv.demand.asked, func(_ string, q question) bool { return time.Since(q.at) > demandMemory })
 }
 
 // readMany only warms the cache: what it fails to read is then read alone.

@@ -41,11 +41,13 @@ type Inventory struct {
 
 	mu       sync.Mutex
 	snapshot *Snapshot
-	// found and missing hold reads by ID.
-	found   map[string]Reading
-	missing map[target]Reading
-	demand  demand
-	costs   costs
+	// found and missing hold reads by provider ID, and located searches by ID.
+	located  map[string]Reading
+	found    map[string]Reading
+	missing  map[target]Reading
+	demand   demand
+	costs    costs
+	prunedAt time.Time
 }
 
 // New returns an empty inventory. It makes no call and starts no goroutine.
@@ -66,6 +68,7 @@ func New(cloud providers.Cloud, options Options) *Inventory {
 		budget:     providers.NewBudget(limits),
 		listTurn:   make(chan struct{}, 1),
 		found:      map[string]Reading{},
+		located:    map[string]Reading{},
 		missing:    map[target]Reading{},
 		demand:     demand{asked: map[string]question{}},
 		costs:      costs{list: assumedListCost, get: 1},

@@ -79,6 +79,7 @@ func (inv *Inventory) list(ctx context.Context) (*Snapshot, error) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	inv.snapshot = snapshot
+	inv.prune()
 	inv.costs.listed(start, calls.count(), inv.limits.ReadsPerSecond)
 	maps.DeleteFunc(inv.found, func(key string, r Reading) bool { return snapshot.byKey[key] != nil && r.ReadAt.Before(start) })
 	return snapshot, nil

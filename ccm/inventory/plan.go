@@ -75,7 +75,6 @@ func (inv *Inventory) due(key string, want freshness) []string {
 	due := []string{inv.demand.asked[key].ref.ProviderID}
 	for other, q := range inv.demand.asked {
 		if now.Sub(q.at) > demandMemory {
-			delete(inv.demand.asked, other)
 			continue
 		}
 		// Those read in one pass age together, a moment apart.
@@ -91,7 +90,6 @@ func (inv *Inventory) due(key string, want freshness) []string {
 type demand struct {
 	asked     map[string]question
 	newcomers tally
-	prunedAt  time.Time
 }
 
 type question struct {

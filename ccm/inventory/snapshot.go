@@ -20,7 +20,7 @@ type Snapshot struct {
 	instances  []*providers.Instance
 	byKey      map[string]*providers.Instance
 	// Most passes need none of these, so each is built on first use.
-	byID, byName, byAddress, bySystemUUID func() index
+	byID, byName, byAddress, bySystemUUID, byRegion func() index
 }
 
 type index map[string][]*providers.Instance
@@ -29,6 +29,7 @@ func newSnapshot(cloud providers.Cloud, instances []*providers.Instance, scope s
 	s := &Snapshot{Scope: scope, ReadAt: readAt, cloud: cloud, instances: instances, byKey: indexByKey(cloud, instances)}
 	s.reusesKeys = cloud.Traits().ReusesProviderIDs
 	s.byID = s.lazyIndex(func(i *providers.Instance) []string { return []string{i.ID} })
+	s.byRegion = s.lazyIndex(func(i *providers.Instance) []string { return []string{i.Region} })
 	s.byName = s.lazyIndex(func(i *providers.Instance) []string { return i.Names.All() })
 	s.bySystemUUID = s.lazyIndex(func(i *providers.Instance) []string { return i.SystemUUIDs })
 	s.byAddress = s.lazyIndex(func(i *providers.Instance) (addresses []string) {
@@ -73,8 +74,8 @@ func (s *Snapshot) lazyIndex(keysOf func(*providers.Instance) []string) func() i
 				continue
 			}
 			for _, key := range keysOf(instance) {
-				if !slices.Contains(built[key], instance) {
-					built[key] = append(built[key], instance)
+				if same := built[key]; len(same) == 0 || same[len(same)-1] != instance {
+					built[key] = append(same, instance)
 				}
 			}
 		}
@@ -106,6 +107,9 @@ func (s *Snapshot) WithAddress(ip string) []*providers.Instance {
 func (s *Snapshot) WithSystemUUID(uuid string) []*providers.Instance {
 	return slices.Clone(s.bySystemUUID()[uuid])
 }
+
+// HasRegion reports whether any existing instance is in the region.
+func (s *Snapshot) HasRegion(region string) bool { return len(s.byRegion()[region]) > 0 }
 
 // Find returns what the snapshot says about ref. Instance is nil if unlisted.
 func (s *Snapshot) Find(ref Ref) Reading {

@@ -27,7 +27,7 @@ func (c *Controller) noteDeparture(object any) {
 		object = tombstone.Obj
 	}
 	if node, ok := object.(*v1.Node); ok {
-		c.observed.Delete(node.UID)
+		c.reported.Delete(node.UID)
 		if c.env.Mode() == controller.On && !controller.IsExempt(node) {
 			c.departed.Store(node.Name, departure{node, time.Now()})
 		}

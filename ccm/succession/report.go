@@ -68,12 +68,17 @@ func evidence(v verdict.Verdict) string {
 	return v.Message
 }
 
-// reportOnce is all that observe mode does.
+// reportOnce says why a Node that needs attention is not being retired.
 func (c *Controller) reportOnce(s situation) {
-	if s.verdict.Answer != verdict.Gone || c.env.Mode() != controller.Observe {
-		return
+	isNews := func() bool {
+		said, _ := c.reported.Swap(s.node.UID, s.verdict.Reason)
+		return said != s.verdict.Reason
 	}
-	if _, said := c.observed.LoadOrStore(s.node.UID, true); !said {
+	switch {
+	case s.verdict.Answer == verdict.Gone && c.env.Mode() == controller.Observe && isNews():
 		c.env.Recorder.Eventf(s.node, v1.EventTypeNormal, "WouldRetire", "Would retire the Node if modes.succession were on: %s", evidence(s.verdict))
+	case s.verdict.Reason == verdict.KubeletActive && s.node.Spec.ProviderID != "" && verdict.RecordOf(s.node).InstanceID == "" && isNews():
+		c.env.Recorder.Eventf(s.node, v1.EventTypeWarning, "InstanceNotFound",
+			"Kept: %s. If another machine has taken the Node over, drain and delete it, and restart that kubelet", s.verdict.Message)
 	}
 }

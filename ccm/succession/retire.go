@@ -32,9 +32,7 @@ func (c *Controller) retire(ctx context.Context, node *v1.Node) error {
 	}
 	next, _ := plan(s)
 	switch {
-	case next == leaveAlone || next == await:
-		return nil
-	case !c.mayWrite(node):
+	case next == leaveAlone || next == await, !c.mayWrite(node):
 		c.reportOnce(s)
 		return nil
 	case !IsRetiring(node) && (next == begin || next == deleteNode) && !c.mayBegin(ctx, s):
@@ -54,16 +52,29 @@ func (c *Controller) advance(ctx context.Context, cached *v1.Node) error {
 	if !controller.IsExempt(node) {
 		v = c.judge.Confirm(ctx, node)
 	}
+	podsGivenUp := false
 	for range mostSteps {
 		s, err := c.situationOf(ctx, node, v)
 		if err != nil {
 			return err
 		}
+		if podsGivenUp {
+			s.pods = nil
+		}
 		next, pods := plan(s)
 		if next == leaveAlone || next == await || !c.mayWrite(node) {
 			return nil
 		}
-		if node, err = c.take(ctx, next, s, pods); err != nil {
+		node, err = c.take(ctx, next, s, pods)
+		if errors.Is(err, errPodsRefused) {
+			// A webhook whose backend was on the lost machine would refuse for good.
+			c.env.Recorder.Eventf(node, v1.EventTypeWarning, "PodsNotDeleted", "%.500s; after %s the Node goes without them", err, s.detachTimeout)
+			began, _ := since(node, retiringSinceLabel)
+			if podsGivenUp = s.now.Sub(began) > s.detachTimeout; podsGivenUp {
+				continue
+			}
+		}
+		if err != nil {
 			return ignoreOvertaken(fmt.Errorf("step %s: %w", next, err))
 		}
 		c.announce(next, s, pods)
@@ -152,13 +163,16 @@ func (c *Controller) deletePods(ctx context.Context, pods []v1.Pod, graceSeconds
 			Preconditions:      &metav1.Preconditions{UID: &pod.UID},
 		})
 		if ignoreOvertaken(err) != nil {
-			failures = append(failures, fmt.Errorf("delete pod %s/%s: %w", pod.Namespace, pod.Name, err))
+			failures = append(failures, fmt.Errorf("%w %s/%s: %w", errPodsRefused, pod.Namespace, pod.Name, err))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-var errOvertaken = errors.New("the Node has changed")
+var (
+	errOvertaken   = errors.New("the Node has changed")
+	errPodsRefused = errors.New("cannot delete pod")
+)
 
 // ignoreOvertaken drops the errors that mean someone else got there first. If
 // work is left, the next scan finds it.

@@ -65,9 +65,9 @@ type Controller struct {
 	suspects, adopted         workqueue.TypedInterface[string]
 	retirements, replacements *rate.Limiter
 
-	// departed holds a departure by Node name; observed, the UIDs that observe
-	// mode has reported.
-	departed, observed sync.Map
+	// departed holds a departure by Node name; reported, by Node UID, the
+	// reason that was last given for doing nothing.
+	departed, reported sync.Map
 }
 
 // New returns a controller. It needs to get, list, watch, update and delete

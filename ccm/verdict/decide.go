@@ -25,6 +25,8 @@ type evidence struct {
 	byName, bySystemUUID, byAddress []*providers.Instance
 	// witnessed is true if these credentials see some other Node's instance.
 	witnessed bool
+	// inOtherRegion is true if the Node's region label fits none of the instances.
+	inOtherRegion bool
 }
 
 func (e evidence) verdict(answer Answer, reason Reason, format string, args ...any) Verdict {
@@ -33,6 +35,18 @@ func (e evidence) verdict(answer Answer, reason Reason, format string, args ...a
 
 func (e evidence) exists(reason Reason, instance *providers.Instance) Verdict {
 	return Verdict{Answer: Exists, Reason: reason, Message: "the instance exists", Instance: instance, Scope: e.reading.Scope, ReadAt: e.reading.ReadAt}
+}
+
+func (e evidence) otherRegion() Verdict {
+	return e.verdict(NotOurs, OtherScope, "the Node is labelled with region %q, where these credentials see no instance", e.node.Labels[v1.LabelTopologyRegion])
+}
+
+// succeeds reports whether an instance is younger than the Node and is not the
+// machine that its kubelet ran on.
+func succeeds(instance *providers.Instance, node *v1.Node) bool {
+	uuid := systemUUID(node)
+	return instance != nil && instance.Started.After(node.CreationTimestamp.Add(time.Second)) &&
+		uuid != "" && len(instance.SystemUUIDs) > 0 && !slices.Contains(instance.SystemUUIDs, uuid)
 }
 
 // decideByID judges a Node that has a provider ID.
@@ -56,10 +70,12 @@ func decideByID(e evidence) Verdict {
 		return e.verdict(Unknown, TooYoung, "the cloud does not show instance %q, but may lag behind a Node this new", id)
 	case !record.exists() && !e.witnessed:
 		return e.verdict(Unknown, NoWitness, "%q shows neither instance %q nor any other Node's; check the credentials", e.reading.Scope, id)
+	case !record.exists() && e.inOtherRegion:
+		return e.otherRegion()
 	case !silent && successor == nil:
 		return e.verdict(Unknown, KubeletActive, "the cloud does not show instance %q, but the Node's kubelet still reports", id)
 	case usurper != nil:
-		v = e.verdict(Gone, NotFound, "instance %s is gone, and %q now names instance %s", record.InstanceID, id, usurper.ID)
+		v = e.verdict(Gone, NotFound, "the Node's instance is gone, and %q now names instance %s", id, usurper.ID)
 	default:
 		v = e.verdict(Gone, NotFound, "the cloud reports instance %q as not found", id)
 	}
@@ -68,9 +84,10 @@ func decideByID(e evidence) Verdict {
 	return v
 }
 
-// successor returns the live namesake whose kubelet now reports for the Node.
+// successor returns the other live instance whose kubelet now reports for the
+// Node. A restored disk keeps its node name whatever the instance is called.
 func (e evidence) successor() *providers.Instance {
-	for _, namesake := range append(slices.Clip(e.byName), e.reading.Usurper) {
+	for _, namesake := range slices.Concat(e.byName, e.bySystemUUID, []*providers.Instance{e.reading.Usurper}) {
 		if namesake == nil || namesake.ID == RecordOf(e.node).InstanceID {
 			continue
 		}
@@ -103,6 +120,8 @@ func decideByName(e evidence) Verdict {
 	case len(e.byAddress)+len(e.bySystemUUID) > 0:
 		return e.verdict(Unknown, Ambiguous, "no instance is named %q, but its address or system UUID fits %s; give the kubelet a provider ID",
 			name, describe(slices.Concat(e.byAddress, e.bySystemUUID)))
+	case e.witnessed && e.inOtherRegion:
+		return e.otherRegion()
 	case silence < LongSilence:
 		return e.verdict(Unknown, KubeletActive, "no instance matches %q, but its kubelet reported within %s; give the kubelet a provider ID", name, LongSilence)
 	case !e.witnessed:

@@ -26,7 +26,7 @@ type NodeLister interface {
 type Judge struct {
 	inventory *inventory.Inventory
 	nodes     NodeLister
-	unmanaged map[string]string
+	traits    providers.Traits
 
 	mu sync.Mutex
 	// The search for a witness is over all Nodes, so it is made once a list.
@@ -37,13 +37,13 @@ type Judge struct {
 // NewJudge returns a judge. nodes lets it check that the credentials see other
 // Nodes' instances before it trusts them about one.
 func NewJudge(inv *inventory.Inventory, nodes NodeLister) *Judge {
-	return &Judge{inventory: inv, nodes: nodes, unmanaged: inv.Cloud().Traits().UnmanagedLabels}
+	return &Judge{inventory: inv, nodes: nodes, traits: inv.Cloud().Traits()}
 }
 
 // Assess judges by reads that are at most maxAge old. It is cheap enough to
 // call for every Node, but its Gone is no ground to remove anything.
 func (j *Judge) Assess(ctx context.Context, node *v1.Node, maxAge time.Duration) Verdict {
-	for key, value := range j.unmanaged {
+	for key, value := range j.traits.UnmanagedLabels {
 		if actual, labelled := node.Labels[key]; labelled && strings.EqualFold(actual, value) {
 			return Verdict{Answer: NotOurs, Reason: Unmanaged, Message: fmt.Sprintf("the Node is labelled %s=%s", key, value)}
 		}
@@ -71,7 +71,8 @@ func (j *Judge) Assess(ctx context.Context, node *v1.Node, maxAge time.Duration)
 func (j *Judge) Confirm(ctx context.Context, node *v1.Node) Verdict {
 	start := time.Now()
 	v := j.Assess(ctx, node, Freshness)
-	if v.Answer == Gone && !v.ReadAt.After(start) {
+	// Without a record, the verdict also rests on searches that ReadAt does not date.
+	if v.Answer == Gone && (!v.ReadAt.After(start) || !RecordOf(node).exists()) {
 		return j.Assess(ctx, node, 0)
 	}
 	return v
@@ -102,29 +103,56 @@ func (j *Judge) gatherByID(ctx context.Context, e *evidence, maxAge time.Duratio
 	if e.reading, err = j.inventory.Find(ctx, ref, maxAge); err != nil {
 		return err
 	}
-	instance := e.reading.Instance
-	if instance != nil && instance.State != providers.Deleted {
+	if j.traits.ReusesProviderIDs && !record.exists() && succeeds(e.reading.Instance, e.node) {
+		e.reading.Instance, e.reading.Usurper = nil, e.reading.Instance
+	}
+	if instance := e.reading.Instance; instance != nil && instance.State != providers.Deleted {
 		return nil
 	}
 	if record.exists() && silentFor(e.node, e.now) > 0 && !SystemUUIDChanged(e.node) {
 		return nil // nobody has adopted it, so a list has nothing to add
 	}
+	return j.gatherAboutAbsence(ctx, e, maxAge)
+}
+
+// gatherAboutAbsence finds who else may be behind a Node whose instance is missing.
+func (j *Judge) gatherAboutAbsence(ctx context.Context, e *evidence, maxAge time.Duration) error {
 	snapshot, err := j.inventory.Snapshot(ctx, Freshness)
 	if err != nil {
 		return err
 	}
-	e.byName = snapshot.Named(e.node.Name)
-	e.witnessed = snapshot.Scope == e.reading.Scope && j.seesOtherNodes(snapshot, e.node)
-	if record.exists() || e.reading.ReadAt.Before(e.now) {
+	uuid := systemUUID(e.node)
+	e.byName, e.bySystemUUID = snapshot.Named(e.node.Name), snapshot.WithSystemUUID(uuid)
+	if RecordOf(e.node).exists() {
 		return nil
 	}
-	// With no record to compare, only the cloud can say whether a live machine,
-	// perhaps missing from the list, has adopted the Node.
-	located, err := j.inventory.Locate(ctx, systemUUID(e.node))
+	e.witnessed = snapshot.Scope == e.reading.Scope && j.seesOtherNodes(snapshot, e.node)
+	e.inOtherRegion = isInOtherRegion(e.node, snapshot)
+	if err := j.locate(ctx, e, maxAge); err != nil {
+		return err
+	}
+	if j.traits.ReusesProviderIDs && len(e.bySystemUUID) == 1 {
+		// A successor would have the same provider ID, so this is a move.
+		e.reading.Instance, e.reading.Usurper = e.bySystemUUID[0], nil
+	}
+	return nil
+}
+
+// locate looks for the kubelet's machine beyond the list, which may be partial.
+func (j *Judge) locate(ctx context.Context, e *evidence, maxAge time.Duration) error {
+	if len(e.bySystemUUID) > 0 {
+		return nil
+	}
+	located, err := j.inventory.Locate(ctx, systemUUID(e.node), maxAge)
 	if located != nil {
-		e.byName = append(e.byName, located)
+		e.bySystemUUID = []*providers.Instance{located}
 	}
 	return err
+}
+
+func isInOtherRegion(node *v1.Node, snapshot *inventory.Snapshot) bool {
+	region := node.Labels[v1.LabelTopologyRegion]
+	return region != "" && !snapshot.HasRegion(region)
 }
 
 func (j *Judge) gatherByName(ctx context.Context, e *evidence, maxAge time.Duration) error {
@@ -148,18 +176,11 @@ func (j *Judge) gatherByName(ctx context.Context, e *evidence, maxAge time.Durat
 			}
 		}
 	}
-	if len(e.bySystemUUID) == 0 && (len(e.byName) == 0 || providers.IsUrgent(ctx)) {
-		// The list may be silently partial, and show a namesake but not this machine.
-		located, err := j.inventory.Locate(ctx, uuid)
-		if err != nil {
-			return err
-		}
-		if located != nil {
-			e.bySystemUUID = []*providers.Instance{located}
-		}
+	e.witnessed, e.inOtherRegion = len(e.byName) == 0 && j.seesOtherNodes(snapshot, e.node), isInOtherRegion(e.node, snapshot)
+	if len(e.byName) > 0 && !providers.IsUrgent(ctx) {
+		return nil
 	}
-	e.witnessed = len(e.byName) == 0 && j.seesOtherNodes(snapshot, e.node)
-	return nil
+	return j.locate(ctx, e, maxAge)
 }
 
 func addressesOf(node *v1.Node) []string {

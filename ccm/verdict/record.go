@@ -39,7 +39,7 @@ func NextRecord(node *v1.Node, v Verdict) Record {
 	if v.Reason != FoundByID || v.ReadAt.Before(node.CreationTimestamp.Time) || !isLabelValue(v.Instance.ID) {
 		return record
 	}
-	record.InstanceID, record.ScopeDigest = v.Instance.ID, digest(v.Scope)
+	record.InstanceID, record.ScopeDigest = v.Instance.ID, ScopeDigest(v.Scope)
 	if uuid := systemUUID(node); isLabelValue(uuid) && (record.SystemUUID == "" || slices.Contains(v.Instance.SystemUUIDs, uuid)) {
 		record.SystemUUID = uuid
 	}
@@ -64,10 +64,12 @@ func (r Record) Labels() map[string]string {
 
 func (r Record) exists() bool { return r.InstanceID != "" && r.ScopeDigest != "" }
 
-func (r Record) isElsewhere(scope string) bool { return r.exists() && r.ScopeDigest != digest(scope) }
+func (r Record) isElsewhere(scope string) bool {
+	return r.exists() && r.ScopeDigest != ScopeDigest(scope)
+}
 
-// digest fits a scope of any length and alphabet into a label value.
-func digest(scope string) string {
+// ScopeDigest fits a scope of any length and alphabet into a label value.
+func ScopeDigest(scope string) string {
 	sum := sha256.Sum256([]byte(scope))
 	return hex.EncodeToString(sum[:8])
 }

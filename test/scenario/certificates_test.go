@@ -100,10 +100,12 @@ func TestClientRequestsThatAreNeverApproved(t *testing.T) {
 		longAgo := s.Fleet.Launch(cloudsim.Spec{})
 		time.Sleep(2 * time.Hour)
 		s.startApproving()
-		live, stopped, unregistered := s.join(cloudsim.Spec{}), s.join(cloudsim.Spec{}), s.join(cloudsim.Spec{})
+		live, stopped, silent := s.join(cloudsim.Spec{}), s.join(cloudsim.Spec{}), s.join(cloudsim.Spec{})
+		deleted := s.join(cloudsim.Spec{})
+		s.must(nil, s.Client.CoreV1().Nodes().Delete(s.Context(), deleted.NodeName, metav1.DeleteOptions{}))
 		s.Fleet.Stop(stopped.ID)
 		s.silence(stopped.NodeName)
-		s.silence(unregistered.NodeName)
+		s.silence(silent.NodeName)
 		stranger, fresh := s.Fleet.Launch(cloudsim.Spec{Stranger: true}), s.Fleet.Launch(cloudsim.Spec{})
 		outside := csr.OutsideCluster
 		if s.cloud == "azure" {
@@ -112,14 +114,15 @@ func TestClientRequestsThatAreNeverApproved(t *testing.T) {
 		fromPod := kubesim.ClientRequest(fresh.NodeName)
 		fromPod.Spec.Username = "system:serviceaccount:default:default"
 		for request, reason := range map[*certificatesv1.CertificateSigningRequest]csr.Reason{
-			kubesim.ClientRequest(live.NodeName):         csr.NameHeld,
-			kubesim.ClientRequest(live.ID):               csr.AlreadyAdmitted,
-			kubesim.ClientRequest(stopped.NodeName):      csr.NotRunning,
-			kubesim.ClientRequest(unregistered.NodeName): csr.AlreadyAdmitted,
-			kubesim.ClientRequest(stranger.NodeName):     outside,
-			kubesim.ClientRequest(longAgo.NodeName):      csr.StartedLongAgo,
-			kubesim.ClientRequest("nobody"):              csr.NoInstance,
-			fromPod:                                      csr.WrongRequester,
+			kubesim.ClientRequest(live.NodeName):     csr.NameHeld,
+			kubesim.ClientRequest(live.ID):           csr.AlreadyAdmitted,
+			kubesim.ClientRequest(stopped.NodeName):  csr.NotRunning,
+			kubesim.ClientRequest(silent.NodeName):   csr.AlreadyAdmitted,
+			kubesim.ClientRequest(deleted.NodeName):  csr.AlreadyAdmitted,
+			kubesim.ClientRequest(stranger.NodeName): outside,
+			kubesim.ClientRequest(longAgo.NodeName):  csr.StartedLongAgo,
+			kubesim.ClientRequest("nobody"):          csr.NoInstance,
+			fromPod:                                  csr.WrongRequester,
 			kubesim.ClientRequest(fresh.NodeName, func(r *x509.CertificateRequest) { r.DNSNames = []string{"kubernetes"} }): csr.BadShape,
 			kubesim.ClientRequest(fresh.NodeName, func(r *x509.CertificateRequest) {
 				r.Subject.Organization = append(r.Subject.Organization, "system:masters")
@@ -297,5 +300,18 @@ func TestApprovalIsOptIn(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.SetModes(func(m *config.Modes) { m.ClientCertificates = controller.Observe })
 		s.expectHeld(request, "WouldApprove")
+	})
+}
+
+func TestAnAbandonedRequestSoonCostsLittle(t *testing.T) {
+	on(t, "aws", func(s *scene) {
+		s.startApproving()
+		s.ask(kubesim.ClientRequest("nobody"))
+		time.Sleep(20 * time.Minute)
+		s.Cloud.Wire().Reset()
+		time.Sleep(5 * time.Minute)
+		if calls := s.Cloud.Wire().Counts().Total; calls > 7 {
+			s.Errorf("%d calls in five minutes", calls)
+		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim/azuresim"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/nutanixsim"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/openstacksim"
 )
@@ -189,4 +190,56 @@ func TestAVMIsFollowedThroughFailover(t *testing.T) {
 			s.expectGone(time.Minute, machine.NodeName)
 		})
 	}
+}
+
+func TestAVMThatMovedBeforeItWasRecordedExists(t *testing.T) {
+	on(t, "azure", func(s *scene) {
+		s.join(cloudsim.Spec{})
+		machine := s.join(cloudsim.Spec{})
+		s.Cloud.(*azuresim.Simulator).Move(machine.ID, "Elsewhere")
+		s.silence(machine.NodeName)
+		time.Sleep(time.Hour)
+		s.start()
+		s.expectKept(longEnough, machine.NodeName)
+		s.expectReasons(machine.NodeName)
+	})
+}
+
+func TestAnotherRegionsNodeStaysThoughItsIDNamesNoRegion(t *testing.T) {
+	on(t, "openstack", func(s *scene) {
+		s.start()
+		s.join(cloudsim.Spec{})
+		for name, id := range map[string]string{"with-id": "openstack:///" + cloudsim.UUID("elsewhere"), "without-id": ""} {
+			s.register(cloudsim.Machine{NodeName: name, ProviderID: id}, func(n *v1.Node) { n.Labels[v1.LabelTopologyRegion] = "RegionTwo" })
+			s.silence(name)
+		}
+		s.expectKept(longEnough, "with-id", "without-id")
+	})
+}
+
+func TestNodesThatMatchNothingDoNotCostACallEachPass(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		s.start()
+		for i := range 10 {
+			name := string(rune('a' + i))
+			s.register(cloudsim.Machine{NodeName: name, SystemUUID: cloudsim.UUID(name)}, func(n *v1.Node) { n.Spec.Taints = nil })
+			s.silence(name)
+		}
+		time.Sleep(3 * time.Minute)
+		s.Cloud.Wire().Reset()
+		time.Sleep(time.Minute)
+		if s.Cloud.Wire().Counts().Total > 60 {
+			s.Errorf("a minute cost %v", s.Cloud.Wire().Calls())
+		}
+	})
+}
+
+func TestAFinalizerOnTheNodeIsLeftToItsOwner(t *testing.T) {
+	on(t, "aws", func(s *scene) {
+		name := s.lose(func(name string) { s.edit(name, func(n *v1.Node) { n.Finalizers = []string{"example.com/hold"} }) }).NodeName
+		s.expectKept(5*time.Minute, name)
+		s.expectReasons(name, "RetirementStarted", "MarkedOutOfService", "PodsForceDeleted", "NodeRetired")
+		other := s.join(cloudsim.Spec{})
+		s.expectInitialised(other.NodeName, other)
+	})
 }

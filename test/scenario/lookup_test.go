@@ -159,3 +159,16 @@ func TestAHealthyClusterCostsOnlyTheAddressRefresh(t *testing.T) {
 		}
 	})
 }
+
+func TestANodeIPThatTheSnapshotLacksIsReadAfresh(t *testing.T) {
+	on(t, "azure", func(s *scene) {
+		s.start()
+		machine := s.Fleet.Launch(cloudsim.Spec{})
+		s.register(machine, func(n *v1.Node) {
+			n.Annotations = map[string]string{cloudproviderapi.AnnotationAlphaProvidedIPAddr: machine.IP.String() + ",2001:db8::5"}
+		})
+		time.Sleep(time.Second)
+		s.Fleet.Update(machine.ID, func(m *cloudsim.Machine) { m.IPv6 = netip.MustParseAddr("2001:db8::5") })
+		s.expectInitialised(machine.NodeName, machine)
+	})
+}

@@ -258,3 +258,56 @@ func TestRetirementsAreRateLimitedButASuccessorDoesNotWait(t *testing.T) {
 		s.expectGone(15*time.Second, left[0].NodeName)
 	})
 }
+
+func TestARestoredDiskUnderAnotherInstanceNameIsNoticed(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		s.start()
+		old := s.join(cloudsim.Spec{})
+		s.Fleet.Delete(old.ID)
+		restored := s.Fleet.Launch(cloudsim.Spec{Name: "restored"})
+		restored.NodeName = old.NodeName
+		s.adopt(restored)
+		s.expectGone(30*time.Second, old.NodeName)
+	})
+}
+
+func TestAReplacementFromBeforeTheRecordDoesNotInheritTheNode(t *testing.T) {
+	on(t, "azure", func(s *scene) {
+		s.join(cloudsim.Spec{})
+		old := s.join(cloudsim.Spec{})
+		s.Fleet.Delete(old.ID)
+		s.silence(old.NodeName)
+		time.Sleep(time.Hour)
+		s.Fleet.Launch(old.Spec)
+		s.start()
+		s.expectGone(30*time.Second, old.NodeName)
+	})
+}
+
+func TestAnAdoptionThatCannotBeProvedIsReported(t *testing.T) {
+	on(t, "aws", func(s *scene) {
+		s.join(cloudsim.Spec{})
+		old := s.join(cloudsim.Spec{})
+		s.Fleet.Delete(old.ID)
+		s.adopt(s.Fleet.Launch(old.Spec))
+		time.Sleep(3 * time.Hour) // EC2 no longer lists it
+		s.start()
+		s.expectKept(5*time.Minute, old.NodeName)
+		s.expectReasons(old.NodeName, "InstanceNotFound")
+	})
+}
+
+func TestAPodThatMayNotBeDeletedDoesNotBlockForGood(t *testing.T) {
+	on(t, "nutanix", func(s *scene) {
+		name := s.lose(func(string) {
+			s.ccm.PrependReactor("delete", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+				return true, nil, errors.New("failed calling webhook")
+			})
+		}).NodeName
+		s.expectKept(2*time.Minute, name)
+		s.expectGone(30*time.Second, name)
+		if !slices.Contains(s.reasons(name), "PodsNotDeleted") {
+			s.Error("nothing was said")
+		}
+	})
+}
