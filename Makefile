@@ -16,6 +16,7 @@ WITH_TOOLS = PATH="$(CLOUDHOOK_CACHE)/bin:$$PATH"
 # To run a part: make e2e E2E=./test/e2e/cluster RUN=ClonedDisk
 E2E ?= ./test/e2e/...
 RUN ?= .
+E2E_DIST = $(if $(filter %/... %/dist,$(E2E)),dist,dist/cloudhook_$(HOST_ARCH).deb dist/cloudhook-chart.tgz dist/cloudhook-ccm.oci.tar)
 
 BENCH_MODULES = $(patsubst %/go.mod,%,$(shell find test/bench -name go.mod))
 MODULES = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/testdata/*'))
@@ -33,14 +34,19 @@ test:
 demo:
 	@go run ./test/demo
 
+# The nodes get the built deb, and the cluster the built chart and image.
 # Packages take turns, since each of them keeps a small machine busy.
 e2e: build
+	$(MAKE) --no-print-directory $(E2E_DIST) ARCHES=$(HOST_ARCH) VERSION='$(VERSION)'
 	test/e2e/install e2e "$(CLOUDHOOK_CACHE)"
 	$(WITH_TOOLS) go test -vet=off -tags e2e -count=1 -p 1 -timeout 60m -v -run '$(RUN)' $(E2E)
 
-BENCH = $(WITH_TOOLS) go test -vet=off -tags bench -p 1 -timeout 60m -run '^$$' -bench '$(RUN)' ./...
+# Replacements are timed with Kubernetes' default grace period, which the rig shortens.
+BENCH = $(WITH_TOOLS) go test -vet=off -tags bench,e2e -p 1 -timeout 60m -run '^$$' -bench '$(RUN)'
 bench: build
-	status=0; for dir in test/bench $(BENCH_MODULES); do (cd $$dir && $(BENCH)) || status=1; done; exit $$status
+	test/e2e/install e2e "$(CLOUDHOOK_CACHE)"
+	status=0; for dir in test/bench $(BENCH_MODULES); do (cd $$dir && $(BENCH) ./...) || status=1; done; \
+	$(BENCH) -benchtime 1x ./test/e2e/cluster -node-grace 50s || status=1; exit $$status
 
 lint:
 	test/e2e/install lint "$(CLOUDHOOK_CACHE)"

@@ -44,3 +44,6 @@ dist/cloudhook-pools_$1.deb dist/cloudhook-pools_$1.rpm dist/cloudhook-ccm.oci.t
 dist/cloudhook_$1.tar.gz: $(PROGRAMS:bin/%=$2/%)
 endef
 $(foreach arch,$(ARCHES),$(eval $(call dist_inputs,$(arch),$(call programs_for,$(arch)))))
+
+# Some benchmarks run on the rig, whose nodes get the deb.
+bench: $(filter dist/cloudhook_$(HOST_ARCH).deb,$(DIST_FILES:%=dist/%))

@@ -3,91 +3,152 @@
 package rig
 
 import (
-	"bytes"
 	"crypto/tls"
-	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
-	"github.com/cloudhook-dev/cloudhook/test/cloudsim/clouds"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
-
-const firstCCMPort = 11000
 
 // CCMOptions vary how cloudhook-ccm runs.
 type CCMOptions struct {
 	// Config is the cloudhook config's YAML. The rig adds apiVersion, kind and,
-	// unless it is given, the selection of the cluster's instances.
+	// unless it is given, the selection of the cluster's instances. A controller
+	// whose mode is named here is enabled in the chart.
 	Config string
-	// Args are further flags. They win over the rig's, which switch leader
-	// election off and make the lifecycle controller look every second.
+	// Args are further flags. They win over the chart's and the rig's, which
+	// make the lifecycle controller look every second.
 	Args []string
+	// Values replace the rig's values for the chart, key by key.
+	Values Values
+	// Pods, if not zero, has helm install the packaged chart with so many
+	// replicas of the built image, each on a new, tainted control-plane machine.
+	Pods int
+}
+
+// installation is a way to run what the chart describes.
+type installation interface {
+	// Log returns all that the program has printed.
+	Log() string
+	// Alive returns nil until the program has ended for good.
+	Alive() error
+	// Kill ends the program with no chance to clean up.
+	Kill()
+	// Stop asks the program to end, and waits until it has.
+	Stop()
+
+	reconfigure(Values, Rendered)
+	addresses() []string
 }
 
 // CCM is a running cloudhook-ccm.
 type CCM struct {
-	*Process
-	// ConfigFile is its --cloudhook-config.
-	ConfigFile string
+	installation
 
 	cluster *Cluster
-	address string
+	release string
+	options CCMOptions
+	enabled Values
+	pod     v1.PodTemplateSpec
 }
 
 // StartCCM is the only step that runs cloudhook-ccm. It waits until that is healthy.
+//
+// Flags, config and rights always come from the chart, and the test fails if
+// the API server refuses the program anything. Unless options ask for pods, it
+// runs as a process with the service account's token and no leader election,
+// which saves a machine.
 func (c *Cluster) StartCCM(options CCMOptions) *CCM {
 	c.t.Helper()
 	if c.shared {
 		c.t.Fatal("a controller would act on other scenarios' Nodes; use NewCluster")
 	}
-	port := strconv.Itoa(firstCCMPort + int(lastSerial.Add(1)))
-	ccm := &CCM{cluster: c, address: "127.0.0.1:" + port, ConfigFile: c.ConfigFile(options.Config)}
-	ccm.Process = Start(c.t, "cloudhook-ccm", c.Command(Program("cloudhook-ccm"), append([]string{
-		"--cloud-provider=" + c.CloudName, "--cloud-config=" + c.CloudConfig.File, "--cloudhook-config=" + ccm.ConfigFile,
-		"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--node-monitor-period=1s", "--v=2",
-		"--bind-address=127.0.0.1", "--secure-port=" + port,
-		"--tls-cert-file=" + filepath.Join(c.pki, "apiserver.crt"), "--tls-private-key-file=" + filepath.Join(c.pki, "apiserver.key"),
-		"--authorization-always-allow-paths=/healthz,/metrics",
-	}, options.Args...)...))
+	// The first has the manual's name.
+	ccm := &CCM{cluster: c, release: "cloudhook", options: options, enabled: Values{}}
+	namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: CCMNamespace}}
+	if _, err := c.Client.CoreV1().Namespaces().Create(c.t.Context(), namespace, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		ccm.release = uniqueName("cloudhook")
+	} else {
+		must(c.t, err)
+	}
+
+	ccm.start(ccm.render(options.Config))
+	return ccm
+}
+
+func (ccm *CCM) start(values Values, rendered Rendered) {
+	c := ccm.cluster
+	c.t.Helper()
+	ccm.pod = rendered.Deployment.Spec.Template
+	if ccm.options.Pods > 0 {
+		ccm.installation = c.installPods(ccm.release, values, rendered)
+	} else {
+		ccm.installation = c.startCCMProcess(rendered, ccm.options.Args)
+	}
+	log := ccm.installation.Log
+	c.t.Cleanup(func() {
+		for line := range strings.Lines(log()) {
+			if HasLine(line, "system:serviceaccount:"+CCMNamespace, " cannot ") == nil {
+				c.t.Fatalf("the chart's roles lack a right: %s", line)
+			}
+		}
+	})
 	c.Eventually("cloudhook-ccm is healthy", func() error {
 		_, err := ccm.get("/healthz")
 		return err
 	})
-	return ccm
 }
 
-// SetConfig replaces the cloudhook config, as an edit of its ConfigMap would.
-func (ccm *CCM) SetConfig(config string) {
+func (ccm *CCM) render(config string) (Values, Rendered) {
 	t := ccm.cluster.t
 	t.Helper()
-	must(t, renameio.WriteFile(ccm.ConfigFile, ccm.cluster.completeConfig(config), 0o644))
-}
-
-// ConfigFile writes a cloudhook config, given as in [CCMOptions], for another program.
-func (c *Cluster) ConfigFile(config string) string {
-	c.t.Helper()
-	path := filepath.Join(c.t.TempDir(), "cloudhook.yaml")
-	must(c.t, os.WriteFile(path, c.completeConfig(config), 0o644))
-	return path
-}
-
-func (c *Cluster) completeConfig(config string) []byte {
-	c.t.Helper()
-	text := []byte("apiVersion: cloudhook.dev/v1alpha1\nkind: Config\n" + config + "\n")
-	if bytes.Contains(text, []byte("\ncluster:")) {
-		return text
+	values := ccm.cluster.ChartValues(config)
+	// A controller stays enabled when a later config leaves its mode out.
+	maps.Copy(ccm.enabled, values["controllers"].(Values))
+	values["controllers"] = ccm.enabled
+	values["extraArgs"] = overridden([]string{"--node-monitor-period=1s", "--v=2", "--authorization-always-allow-paths=/healthz,/metrics"}, ccm.options.Args)
+	if ccm.options.Pods > 0 {
+		values["replicas"], values["nodeSelector"] = ccm.options.Pods, Values{hostLabel: ccm.release}
 	}
-	selector, err := json.Marshal(clouds.Cluster(c.CloudName))
-	must(c.t, err)
-	return fmt.Appendf(text, "cluster: {instances: %s}\n", selector)
+	maps.Copy(values, ccm.options.Values)
+	rendered, err := Render(ccm.release, values)
+	must(t, err)
+	return values, rendered
 }
+
+// overridden joins two lists of flags. It drops those of the first that the
+// second has too, since a flag that takes a list would add up its values.
+func overridden(flags, by []string) []string {
+	name := func(flag string) string { return strings.SplitN(flag, "=", 2)[0] }
+	return append(slices.DeleteFunc(slices.Clone(flags), func(flag string) bool {
+		return slices.ContainsFunc(by, func(other string) bool { return name(other) == name(flag) })
+	}), by...)
+}
+
+// SetConfig replaces the cloudhook config, as `helm upgrade` would. Where the
+// chart would replace the pods, as for a newly enabled controller, the CCM is
+// stopped and installed afresh, with an empty log.
+func (ccm *CCM) SetConfig(config string) {
+	ccm.cluster.t.Helper()
+	if values, rendered := ccm.render(config); reflect.DeepEqual(rendered.Deployment.Spec.Template, ccm.pod) {
+		ccm.reconfigure(values, rendered)
+		return
+	}
+	ccm.Stop()
+	ccm.release = uniqueName("cloudhook")
+	ccm.start(ccm.render(config))
+}
+
+// PeakMemory is [Process.PeakMemory], for a CCM that does not run as pods.
+func (ccm *CCM) PeakMemory() (int, error) { return ccm.installation.(*ccmProcess).PeakMemory() }
 
 // WaitForLog waits until the CCM has logged a line that holds all the phrases.
 func (ccm *CCM) WaitForLog(phrases ...string) {
@@ -100,7 +161,8 @@ func (ccm *CCM) WaitForLog(phrases ...string) {
 	})
 }
 
-// Metric sums the series of a metric that have all the labels, each written as name="value".
+// Metric sums, over all replicas, the series of a metric that have all the
+// labels, each written as name="value".
 func (ccm *CCM) Metric(name string, labels ...string) (sum float64) {
 	t := ccm.cluster.t
 	t.Helper()
@@ -116,24 +178,30 @@ func (ccm *CCM) Metric(name string, labels ...string) (sum float64) {
 	return sum
 }
 
-func (ccm *CCM) get(path string) (string, error) {
+// get returns the answers of all replicas, one after another.
+func (ccm *CCM) get(path string) (answers string, err error) {
 	if err := ccm.Alive(); err != nil {
 		return "", err
 	}
 	client := http.Client{Timeout: *patience, Transport: &http.Transport{
 		DialContext:       ccm.cluster.Network.DialContext,
 		DisableKeepAlives: true,
-		// The CCM serves with the API server's certificate.
-		TLSClientConfig: &tls.Config{RootCAs: ccm.cluster.authority, ServerName: BridgeAddress},
+		// A pod makes its own certificate.
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	}}
-	response, err := client.Get("https://" + ccm.address + path)
-	if err != nil {
-		return "", err
+	for _, address := range ccm.addresses() {
+		response, err := client.Get("https://" + address + path)
+		if err != nil {
+			return "", err
+		}
+		body, err := io.ReadAll(response.Body)
+		response.Body.Close()
+		if err != nil {
+			return "", err
+		} else if response.StatusCode != http.StatusOK {
+			return "", fmt.Errorf("GET %s: %s: %s", path, response.Status, body)
+		}
+		answers += string(body)
 	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("GET %s: %s: %s", path, response.Status, body)
-	}
-	return string(body), err
+	return answers, nil
 }

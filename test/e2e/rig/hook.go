@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -28,15 +29,30 @@ const (
 	metadataAddress = "127.0.0.1:8169"
 )
 
-// installHook is the only step that puts cloudhook into a root.
+// installHook is the only step that puts cloudhook into a root. It installs the
+// built deb, as an image build would.
 func installHook(root string) error {
-	if err := copyFile(Program("cloudhook"), filepath.Join(root, "usr/bin/cloudhook")); err != nil {
-		return fmt.Errorf("%w\n`make build` builds it", err)
+	const deb = "/var/tmp/cloudhook.deb"
+	if err := copyFile(Released("cloudhook_"+runtime.GOARCH+".deb"), filepath.Join(root, deb)); err != nil {
+		return fmt.Errorf("%w\n`make dist` builds it", err)
 	}
-	if _, err := output(exec.Command(Program("cloudhook"), "install", "--root", root)); err != nil {
+	dpkg := exec.Command("chroot", root, "sh", "-ec", `dpkg --install "$0"; rm "$0"`, deb)
+	dpkg.Env = []string{"PATH=/usr/sbin:/usr/bin"}
+	if _, err := output(dpkg); err != nil {
 		return err
 	}
+	return pointHookAtMetadata(root)
+}
+
+func pointHookAtMetadata(root string) error {
 	return writeFile(filepath.Join(root, hookSettingsFile), "CLOUDHOOK_METADATA_URL=http://"+metadataAddress+"\n")
+}
+
+// PrepareForHook is for a scenario that installs cloudhook in a way of its own.
+// It writes the setting without which the hook would look for a real cloud.
+func (m *Machine) PrepareForHook() {
+	m.t.Helper()
+	must(m.t, pointHookAtMetadata(m.disk.root()))
 }
 
 // InstallHook adds cloudhook to the disk of a machine launched without it. The

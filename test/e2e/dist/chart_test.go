@@ -1,0 +1,207 @@
+//go:build e2e
+
+package dist
+
+import (
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/cloudhook-dev/cloudhook/ccm"
+	"github.com/cloudhook-dev/cloudhook/ccm/config"
+	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/test/e2e/rig"
+	"github.com/cloudhook-dev/cloudhook/test/manual"
+)
+
+const onePool = "config: {pools: [{id: Egress, role: outbound, port: 80}]}\n"
+
+func tryRender(t *testing.T, text string) (rig.Rendered, error) {
+	t.Helper()
+	values := rig.Values{"provider": "aws"}
+	must(t, yaml.Unmarshal([]byte(text), &values))
+	return rig.Render("cloudhook", values)
+}
+
+// render also holds the chart's config against the real parser.
+func render(t *testing.T, values string) (rig.Rendered, *config.Config) {
+	t.Helper()
+	rendered, err := tryRender(t, values)
+	must(t, err)
+	settings, err := config.Parse([]byte(rendered.Config))
+	must(t, err)
+	return rendered, settings
+}
+
+func controllersOf(rendered rig.Rendered) []string {
+	for _, arg := range rendered.Deployment.Spec.Template.Spec.Containers[0].Args {
+		if list, found := strings.CutPrefix(arg, "--controllers="); found {
+			return strings.Split(list, ",")
+		}
+	}
+	return nil
+}
+
+// rightsOf returns lines such as "nodes get", with a name if the right has one.
+func rightsOf(rendered rig.Rendered) (rights []string) {
+	for _, object := range rendered.Objects {
+		var rules []rbacv1.PolicyRule
+		switch role := object.(type) {
+		case *rbacv1.ClusterRole:
+			rules = role.Rules
+		case *rbacv1.Role:
+			rules = role.Rules
+		}
+		for _, rule := range rules {
+			for _, resource := range rule.Resources {
+				for _, verb := range rule.Verbs {
+					rights = append(rights, strings.Join(append([]string{resource, verb}, rule.ResourceNames...), " "))
+				}
+			}
+		}
+	}
+	slices.Sort(rights)
+	return slices.Compact(rights)
+}
+
+func TestWayPicksTheControllers(t *testing.T) {
+	t.Parallel()
+	const nodeControllers = "cloud-node-controller cloud-node-lifecycle-controller "
+	for values, want := range map[string]string{
+		"":                          nodeControllers + "record spread succession",
+		onePool + "way: in-place":   nodeControllers + "pools record spread succession",
+		onePool + "way: pools-only": "pools",
+		"{way: companion, controllers: {spread: false, servingCertificates: true, clientCertificates: true}}": "client-certificates record serving-certificates succession",
+	} {
+		rendered, settings := render(t, values)
+		running := controllersOf(rendered)
+		if got := strings.Join(running, " "); got != want {
+			t.Errorf("%q runs %s, want %s", values, got, want)
+		}
+		for _, c := range ccm.Controllers() {
+			if mode := c.Mode(settings.Modes); (mode == controller.On) != slices.Contains(running, c.Name) {
+				t.Errorf("with %q, the mode of %s is %s", values, c.Name, mode)
+			}
+		}
+	}
+}
+
+// The cluster's scenarios show that these are enough; this keeps them from growing.
+func TestEachControllerBringsOnlyItsOwnRights(t *testing.T) {
+	t.Parallel()
+	const common = "events create, events patch, leases create, leases get cloudhook-ccm, leases update cloudhook-ccm, nodes list, nodes watch, " +
+		"subjectaccessreviews create, tokenreviews create, "
+	const approver = "certificatesigningrequests list, certificatesigningrequests watch, certificatesigningrequests/approval update, "
+	for name, own := range map[string]string{
+		"record":     "nodes patch",
+		"succession": "nodes get, nodes update, nodes delete, pods list, pods delete, volumeattachments list, volumeattachments watch",
+		"pools":      "configmaps create, configmaps get cloudhook-pool-53efd99ec1776ede, configmaps update cloudhook-pool-53efd99ec1776ede",
+		"spread": "deployments list, deployments watch, statefulsets list, statefulsets watch, pods list, pods/eviction create, " +
+			"poddisruptionbudgets list, configmaps create, configmaps get cloudhook-spread, configmaps update cloudhook-spread",
+		"servingCertificates": approver + "signers approve kubernetes.io/kubelet-serving",
+		"clientCertificates": approver + "signers approve kubernetes.io/kube-apiserver-client-kubelet, nodes get, pods list, csinodes get, " +
+			"configmaps list, configmaps create, configmaps update, configmaps delete",
+	} {
+		enabled := map[string]bool{"record": false, "succession": false, "pools": false, "spread": false}
+		enabled[name] = true
+		values, err := yaml.Marshal(rig.Values{"way": "companion", "controllers": enabled})
+		must(t, err)
+		rendered, _ := render(t, onePool+string(values))
+		want := strings.Split(common+own, ", ")
+		slices.Sort(want)
+		if diff := cmp.Diff(want, rightsOf(rendered)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestOnlyModesChangeWithoutARestart(t *testing.T) {
+	t.Parallel()
+	before, _ := render(t, onePool)
+	// YAML makes booleans of a bare on and off.
+	switched, settings := render(t, onePool+"modes: {succession: observe, pools: off, spread: on}")
+	if !reflect.DeepEqual(before.Deployment, switched.Deployment) || !slices.Equal(rightsOf(before), rightsOf(switched)) {
+		t.Error("a change of modes changes the pods or their rights")
+	}
+	if m := settings.Modes; m.Succession != controller.Observe || m.Pools != controller.Off || m.Spread != controller.On {
+		t.Errorf("the modes are %+v", m)
+	}
+	changed, _ := render(t, strings.Replace(onePool, "80", "81", 1))
+	if reflect.DeepEqual(before.Deployment.Spec.Template, changed.Deployment.Spec.Template) {
+		t.Error("a change of pools leaves the pods running")
+	}
+}
+
+func TestMistakenValuesAreRefused(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"provider: gce":                         "provider",
+		"mode: {spread: observe}":               "'mode' not allowed",
+		"modes: {spread: watch}":                "/modes/spread",
+		"config: {modes: {spread: observe}}":    "'modes' not allowed",
+		"config: {cluster: {instance: {}}}":     "'instance' not allowed",
+		"apiServer: {host: 'https://api:6443'}": "/apiServer/host",
+		"modes: {clientCertificates: on}":       "set controllers.clientCertificates",
+		"way: pools-only":                       "no controller would run",
+	} {
+		if _, err := tryRender(t, values); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+func TestEveryValueRenders(t *testing.T) {
+	t.Parallel()
+	rendered, _ := render(t, `
+config:
+  cluster: {instances: {tags: {a: b}, resourceGroups: [c], scaleSets: [d]}}
+  pools: [{id: e, role: inbound, port: 6443, ignoreExcludeLabel: true, instances: {tags: {f: g}}}]
+  budget: {readsPerSecond: 0.5, readBurst: 1000000, writesPerSecond: 1, writeBurst: 1}
+  succession: {retirementsPerMinute: 1, detachTimeout: 1m30s}
+  certificates: {bootstrapWindow: 1h}
+  spread: {settle: 1m}
+cloudConfig: {secret: "", references: [{kind: ConfigMap, namespace: a, name: "1"}]}
+apiServer: {host: "fd00::1", port: 443}
+image: {digest: "sha256:`+strings.Repeat("0", 64)+`", pullSecrets: [a]}
+controlPlaneOnly: false
+nodeSelector: {a: "true"}
+tolerations: [{key: a, operator: Exists}]
+monitoring: {enabled: true, labels: {a: b}}
+serviceAccountAnnotations: {a: b}
+podAnnotations: {a: b}
+podLabels: {a: b}
+extraArgs: ["--vmodule=a: #b"]
+extraEnv: [{name: A, value: b}]
+extraVolumes: [{name: a, emptyDir: {}}]
+extraVolumeMounts: [{name: a, mountPath: /a}]`)
+	if args := rendered.Deployment.Spec.Template.Spec.Containers[0].Args; args[len(args)-1] != "--vmodule=a: #b" {
+		t.Errorf("the arguments are %q", args)
+	}
+}
+
+func TestManualsValuesRender(t *testing.T) {
+	t.Parallel()
+	found := 0
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
+		paths, _ := filepath.Glob(rig.Checkout(pattern))
+		for _, path := range paths {
+			page, err := manual.Read(path)
+			must(t, err)
+			for _, block := range page.Blocks {
+				if strings.HasPrefix(block.Text, "# values.yaml") {
+					found++
+					render(t, block.Text)
+				}
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("the manual shows no values")
+	}
+}
