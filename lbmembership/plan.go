@@ -97,6 +97,7 @@ func NewPlan(in Input) Plan {
 	for i := range included {
 		p.include(&included[i])
 	}
+	p.withholdSharedTemplates()
 	if in.Nodes != nil {
 		for i := range excluded {
 			p.exclude(&excluded[i])

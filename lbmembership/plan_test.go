@@ -101,7 +101,7 @@ func TestPlan(t *testing.T) {
 			pool: outbound, members: keys{ipA, ipC, ipD}, instances: instances{a, machine("b", ipB, stranger), machine("c", ipC, stranger)},
 		},
 		"a pool's selector narrows the cluster and never widens it": {
-			pool: lb.Pool{Role: lb.Outbound, Instances: providers.Selector{ScaleSets: []string{"group1"}}}, add: keys{ipB, "group1"},
+			pool: lb.Pool{Role: lb.Outbound, Instances: providers.Selector{ScaleSets: []string{"group1"}}}, add: keys{ipB},
 			instances: instances{a, machine("b", ipB, inGroup("group1")), machine("c", ipC, inGroup("group1"), stranger)},
 		},
 		"a selection that matches nothing is reported": {
@@ -141,6 +141,18 @@ func TestPlan(t *testing.T) {
 			pool: inbound, members: keys{ipA, ipB}, instances: instances{a, machine("b", ipB, inState(providers.Stopped))},
 			nodes: nodes{"a": excluded}, notices: []lb.Reason{lb.WouldEmpty},
 		},
+		"a booting or failed member does not stand in for the last running one": {
+			pool: inbound, members: keys{ipA, ipB, ipC}, nodes: nodes{"a": excluded}, notices: []lb.Reason{lb.WouldEmpty},
+			instances: instances{a, machine("b", ipB, inState(providers.Pending)), machine("c", ipC, inState(providers.Other))},
+		},
+		"where no member is known to run, one that may is kept": {
+			pool: inbound, members: keys{ipA}, instances: instances{machine("a", ipA, inState(providers.Other))},
+			nodes: nodes{"a": excluded}, notices: []lb.Reason{lb.WouldEmpty},
+		},
+		"where no member is known to run, one that may is enough": {
+			pool: inbound, members: keys{ipA, ipB}, nodes: nodes{"a": excluded}, remove: keys{ipA},
+			instances: instances{machine("a", ipA, inState(providers.Other)), machine("b", ipB, inState(providers.Other))},
+		},
 		"the last member waits until its replacement has joined": {
 			pool: inbound, members: keys{ipA, ipB}, instances: instances{a, b, c}, nodes: nodes{"a": excluded, "b": excluded}, add: keys{ipC}, remove: keys{ipB},
 		},
@@ -172,6 +184,10 @@ func TestPlan(t *testing.T) {
 		},
 		"a template is added once, though its instances are members": {
 			pool: outbound, members: keys{ipA, ipB}, instances: instances{machine("a", ipA, inGroup("group1")), machine("b", ipB, inGroup("group1"))}, add: keys{"group1"},
+		},
+		"a group that also holds unselected instances gets no template": {
+			pool: outbound, add: keys{ipA, ipC, "group2"},
+			instances: instances{machine("a", ipA, inGroup("group1")), machine("b", ipB, inGroup("group1"), stranger), machine("c", ipC, inGroup("group2"))},
 		},
 		"a template stays while one of its Nodes is included": {
 			pool: inbound, members: keys{ipA, ipB, "group1"}, instances: instances{machine("a", ipA, inGroup("group1")), machine("b", ipB, inGroup("group1"))},

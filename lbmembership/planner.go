@@ -20,8 +20,8 @@ type planner struct {
 	taken int
 	// upheld counts the claims that a selected instance spoke for.
 	upheld int
-	// survivor is true once a serving member is known to stay.
-	survivor bool
+	// staying are the members that are in the pool and are to remain there.
+	staying []providers.Member
 }
 
 type memberState struct {
@@ -35,12 +35,12 @@ type group struct{ included, excluded bool }
 
 func (g group) closed() bool { return g.excluded && !g.included }
 
-// candidate is a selected instance.
+// candidate is a selected instance, and what matters of its Node.
 type candidate struct {
-	instance *providers.Instance
-	members  []providers.Member
-	node     Node
-	hasNode  bool
+	instance                 *providers.Instance
+	members                  []providers.Member
+	node                     string
+	hasNode, leaving, exempt bool
 }
 
 func (c *candidate) step(member providers.Member, why string) Step {
@@ -48,7 +48,7 @@ func (c *candidate) step(member providers.Member, why string) Step {
 		return Step{Member: member, Why: why}
 	}
 	member.Instance = c.instance
-	return Step{Member: member, InstanceID: c.instance.ID, Node: c.node.Name, Why: why}
+	return Step{Member: member, InstanceID: c.instance.ID, Node: c.node, Why: why}
 }
 
 func (p *planner) notify(notice Notice) { p.plan.Notices = append(p.plan.Notices, notice) }
@@ -56,6 +56,7 @@ func (p *planner) notify(notice Notice) { p.plan.Notices = append(p.plan.Notices
 func (p *planner) indexMembers() {
 	states := make([]memberState, len(p.facts.Members))
 	p.members = make(map[string]*memberState, max(len(states), len(p.Instances)))
+	p.staying = make([]providers.Member, 0, len(states))
 	for i, member := range p.facts.Members {
 		states[i].present = true
 		p.members[member.Key] = &states[i]
@@ -103,7 +104,7 @@ func (p *planner) selectInstances() (included, excluded []candidate) {
 				p.groups[member.Key] = group{included: g.included || !isExcluded, excluded: g.excluded || isExcluded}
 			}
 		}
-		if c := (candidate{instance, members, node, hasNode}); isExcluded {
+		if c := (candidate{instance, members, node.Name, hasNode, node.Leaving, node.Exempt}); isExcluded {
 			excluded = append(excluded, c)
 		} else {
 			included = append(included, c)
@@ -136,7 +137,7 @@ func (p *planner) include(c *candidate) {
 		if !member.Template {
 			p.plan.Wanted++
 			p.plan.Present++
-			p.survivor = p.survivor || serves(c.instance) && !p.writing[member.Key]
+			p.staying = append(p.staying, providers.Member{Key: member.Key, Instance: c.instance})
 			p.claim(member.Key, c.instance, true)
 		}
 	}
@@ -154,7 +155,7 @@ func (p *planner) addMissing(c *candidate, member providers.Member) {
 		p.upheld++
 	}
 	switch {
-	case p.plan.Role == Inbound && c.node.Leaving && claim.Joined && claim.InstanceID == c.instance.ID:
+	case p.plan.Role == Inbound && c.leaving && claim.Joined && claim.InstanceID == c.instance.ID:
 		p.notify(step.notice(HeldOut, fmt.Sprintf("%s was removed by someone else, and stays out while its Node is cordoned or being deleted", step)))
 	case !c.hasNode && slices.ContainsFunc(c.members, p.inClosedGroup):
 		p.notify(step.notice(HeldOut, fmt.Sprintf("%s waits for its Node, as every other Node of its group is excluded", step)))
@@ -178,8 +179,8 @@ func (p *planner) exclude(c *candidate) {
 			continue
 		}
 		p.claim(member.Key, c.instance, true)
-		if c.node.Exempt {
-			p.survivor = p.survivor || serves(c.instance) && !p.writing[member.Key]
+		if c.exempt {
+			p.staying = append(p.staying, providers.Member{Key: member.Key, Instance: c.instance})
 		} else {
 			p.plan.Remove = append(p.plan.Remove, c.step(member, "its Node is excluded from load balancers"))
 		}
@@ -208,24 +209,36 @@ func serves(instance *providers.Instance) bool {
 	return instance != nil && instance.State != providers.Stopped && instance.State != providers.Deleting
 }
 
-// keepOneAlive takes back the exclusions that would leave no serving member. If
+func runs(instance *providers.Instance) bool {
+	return instance != nil && instance.State == providers.Running
+}
+
+// keepOneAlive takes back the exclusions that would leave no live member. If
 // others are about to join, one is kept until they have, and the rest may free
 // their slots.
 func (p *planner) keepOneAlive() {
-	serving := func(s Step) bool { return !s.Member.Template && serves(s.Member.Instance) }
-	removable := func(s Step) bool { return serving(s) && !p.writing[s.Member.Key] }
-	first := slices.IndexFunc(p.plan.Remove, removable)
-	if p.survivor || first < 0 {
+	// Only a running instance can stand in for one that is known to run.
+	alive := serves
+	if slices.ContainsFunc(p.plan.Remove, func(s Step) bool { return runs(s.Member.Instance) && !p.writing[s.Member.Key] }) {
+		alive = runs
+	}
+	live := func(m providers.Member) bool { return !m.Template && alive(m.Instance) }
+	steady := func(m providers.Member) bool { return live(m) && !p.writing[m.Key] }
+	first := slices.IndexFunc(p.plan.Remove, func(s Step) bool { return steady(s.Member) })
+	if first < 0 || slices.ContainsFunc(p.staying, steady) {
 		return
 	}
-	joining := slices.ContainsFunc(p.plan.Add, func(s Step) bool { return serving(s) && !p.resting[s.Member.Key] })
+	joining := slices.ContainsFunc(p.plan.Add, func(s Step) bool { return live(s.Member) && !p.resting[s.Member.Key] })
 	if joining && (p.facts.Capacity == 0 || p.takenAfterRemovals()+1 < p.facts.Capacity) {
 		p.plan.Remove = slices.Delete(p.plan.Remove, first, first+1)
 		return
 	}
 	step := p.plan.Remove[first]
-	p.plan.Remove = slices.DeleteFunc(p.plan.Remove, func(s Step) bool { return s.Member.Template || removable(s) })
-	p.notify(step.notice(WouldEmpty, "removing the excluded Nodes would leave it no live instance, so they stay: let another node join, or set ignoreExcludeLabel on the pool"))
+	p.plan.Remove = slices.DeleteFunc(p.plan.Remove, func(s Step) bool { return s.Member.Template || steady(s.Member) })
+	// A live member that is still being written may yet let them go.
+	if !slices.ContainsFunc(p.staying, live) {
+		p.notify(step.notice(WouldEmpty, "removing the excluded Nodes would leave it no live instance, so they stay: let another node join, or set ignoreExcludeLabel on the pool"))
+	}
 }
 
 // reviewClaims deals with the claims that no selected instance spoke for.
@@ -253,7 +266,10 @@ func (p *planner) reviewClaims() {
 			alive[instance.ID] = instance
 		}
 	}
-	strangers := p.strangersByKey()
+	var strangers map[string]string
+	if len(p.Gone) > 0 {
+		strangers = p.strangersByKey()
+	}
 	for _, key := range orphans {
 		claim := p.Claims[key]
 		node := p.Nodes[claim.InstanceID]
@@ -282,9 +298,6 @@ func (p *planner) reviewClaims() {
 // strangersByKey returns the instances that are not selected, by member key.
 func (p *planner) strangersByKey() map[string]string {
 	strangers := map[string]string{}
-	if len(p.Gone) == 0 {
-		return strangers
-	}
 	for _, instance := range p.Instances {
 		if instance.State == providers.Deleted || p.inCluster(instance) && p.Pool.Instances.Matches(instance) {
 			continue
@@ -296,6 +309,15 @@ func (p *planner) strangersByKey() map[string]string {
 		}
 	}
 	return strangers
+}
+
+// withholdSharedTemplates adds no template to a group that also holds instances
+// which are not selected, since more of their kind would be born into the pool.
+func (p *planner) withholdSharedTemplates() {
+	if slices.ContainsFunc(p.plan.Add, func(s Step) bool { return s.Member.Template }) {
+		strangers := p.strangersByKey()
+		p.plan.Add = slices.DeleteFunc(p.plan.Add, func(s Step) bool { return s.Member.Template && strangers[s.Member.Key] != "" })
+	}
 }
 
 func (p *planner) takenAfterRemovals() int {

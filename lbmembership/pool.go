@@ -39,8 +39,8 @@ type Pool struct {
 	IgnoreExcludeLabel bool `json:"ignoreExcludeLabel,omitempty"`
 }
 
-// Validate reports all that is wrong with the pool's own fields.
-func (p Pool) Validate() error {
+// validate reports all that is wrong with the pool's own fields.
+func (p Pool) validate() error {
 	var mistakes []error
 	switch {
 	case p.ID == "":
@@ -65,7 +65,7 @@ func ValidatePools(pools []Pool) error {
 	var mistakes []error
 	first := map[string]int{}
 	for i, pool := range pools {
-		if err := pool.Validate(); err != nil {
+		if err := pool.validate(); err != nil {
 			mistakes = append(mistakes, fmt.Errorf("pools[%d]: %w", i, err))
 		} else if earlier, named := first[pool.key()]; named {
 			mistakes = append(mistakes, fmt.Errorf("pools[%d]: same id and port as pools[%d]: keep one of them", i, earlier))

@@ -25,7 +25,7 @@ func drawInput(t *rapid.T) (in lb.Input, facts providers.PoolFacts, members map[
 	for i := range rapid.IntRange(0, 8).Draw(t, "machines") {
 		id, ip := fmt.Sprint("m", i), fmt.Sprint("10.0.0.", i)
 		instance := machine(id, ip, inGroup(rapid.SampledFrom([]string{"", "group1", "group2"}).Draw(t, "group")),
-			inState(rapid.SampledFrom([]providers.State{providers.Running, providers.Running, providers.Stopped, providers.Deleting}).Draw(t, "state")))
+			inState(rapid.SampledFrom([]providers.State{providers.Running, providers.Running, providers.Stopped, providers.Deleting, providers.Pending, providers.Other}).Draw(t, "state")))
 		switch rapid.SampledFrom([]string{"ours", "ours", "ours", "stranger", "unlisted", "gone"}).Draw(t, "kind") {
 		case "stranger":
 			stranger(instance)

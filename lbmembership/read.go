@@ -66,7 +66,7 @@ func (s source) readPool(ctx context.Context, pool Pool) (providers.Pool, error)
 // lists a cordoned inbound member under Add whoever removed it.
 func Preview(ctx context.Context, inventory Inventory, cluster providers.Selector, pool Pool, nodes []Node) (Plan, error) {
 	source, err := newSource(inventory, cluster)
-	if err = errors.Join(err, pool.Validate()); err != nil {
+	if err = errors.Join(err, pool.validate()); err != nil {
 		return Plan{}, err
 	}
 	in := Input{Pool: pool, Cluster: source.cluster, Now: time.Now()}

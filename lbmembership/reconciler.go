@@ -9,8 +9,8 @@ import (
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
 
-// DefaultPollInterval gets a new instance's write out within ten seconds.
-const DefaultPollInterval = 9 * time.Second
+// pollInterval gets a new instance's write out within ten seconds.
+const pollInterval = 9 * time.Second
 
 // Options configure a [Reconciler]. Their functions are called concurrently for
 // different pools, and should return quickly.
@@ -25,8 +25,6 @@ type Options struct {
 	// Store keeps the claims. If it is nil, the member of an instance that
 	// vanishes during a restart is never removed.
 	Store Store
-	// PollInterval defaults to [DefaultPollInterval].
-	PollInterval time.Duration
 
 	// Paused and DryRun are asked on every pass. A paused reconciler makes no
 	// call; a dry run reads and plans, and writes to neither cloud nor Store.
@@ -63,9 +61,6 @@ func NewReconciler(inventory Inventory, options Options) (*Reconciler, error) {
 }
 
 func (o *Options) setDefaults() {
-	if o.PollInterval <= 0 {
-		o.PollInterval = DefaultPollInterval
-	}
 	if o.Paused == nil {
 		o.Paused = func() bool { return false }
 	}

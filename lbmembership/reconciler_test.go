@@ -63,6 +63,24 @@ func TestNewNodeJoinsAtOnceThoughTheListLacksIt(t *testing.T) {
 	})
 }
 
+func TestInstanceThatNoListShowsIsLookedAfterThroughItsNode(t *testing.T) {
+	scenario(t, lb.Outbound, func(t *testing.T, h *harness) {
+		h.launch(machine("x", ipC, stranger))
+		h.unlisted["b"], h.unlisted["x"] = true, true
+		h.setNode("b", lb.Node{})
+		h.setNode("x", lb.Node{})
+		h.start()
+		h.wait(12 * time.Minute)
+		h.expectHeard(lb.NodeSkipped, 1, 1)
+		h.evict(ipB)
+		h.wait(10 * time.Second)
+		expect(t, "members after drift", h.members(), ipA, ipB)
+		h.destroy("b")
+		h.wait(3 * time.Minute)
+		expect(t, "members once it is gone", h.members(), ipA)
+	})
+}
+
 func TestNodeWithoutProviderIDPromptsAList(t *testing.T) {
 	scenario(t, lb.Outbound, func(t *testing.T, h *harness) {
 		h.settle()

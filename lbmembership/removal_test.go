@@ -63,6 +63,20 @@ func TestClaimsOutliveWrongCredentials(t *testing.T) {
 	})
 }
 
+func TestUnlistedInstanceIsNotClaimedUnderOtherCredentials(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.unlisted["b"] = true
+		h.start()
+		h.setNode("b", lb.Node{})
+		// Its next read by ID is due, and the inventory still holds the last.
+		h.wait(5200 * time.Millisecond)
+		h.edit(func() { h.scope = "elsewhere" })
+		h.reconciler.Wake()
+		h.wait(10 * time.Minute)
+		expect(t, "members", h.members(), ipA, ipB)
+	})
+}
+
 func TestJustLaunchedInstanceSurvivesALaggingAPI(t *testing.T) {
 	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
 		h.launch(machine("c", ipC, func(i *providers.Instance) { i.Started = time.Now() }))
@@ -171,6 +185,22 @@ func TestLastMemberStaysUntilItsReplacementHasJoined(t *testing.T) {
 		h.edit(func() { clear(h.failing) })
 		h.wait(6 * time.Minute)
 		expect(t, "members", h.members(), ipB)
+	})
+}
+
+func TestReplacementThatIsStillJoiningRaisesNoAlarm(t *testing.T) {
+	scenario(t, lb.Inbound, func(t *testing.T, h *harness) {
+		h.pools["pool"][ipA], h.hanging[ipB] = true, true
+		h.settle()
+		// Clouds list a member before they have finished adding it.
+		h.edit(func() { h.pools["pool"][ipB] = true })
+		h.setNode("a", lb.Node{Excluded: true})
+		h.wait(time.Minute)
+		expect(t, "writes while b joins", h.takeWrites())
+		h.edit(func() { clear(h.hanging) })
+		h.wait(5 * time.Second)
+		expect(t, "members", h.members(), ipB)
+		h.expectHeard(lb.WouldEmpty, 0, 0)
 	})
 }
 

@@ -18,7 +18,10 @@ const (
 	maxLookups = 8
 	// lookupTimeout keeps one instance that hangs from holding up the pass.
 	lookupTimeout = 1500 * time.Millisecond
-	longestLookup = 5 * time.Minute
+	// longestLookup is the longest pause between reads of an instance that was
+	// not found, and longestSighting of one that was.
+	longestLookup   = 5 * time.Minute
+	longestSighting = time.Minute
 )
 
 // survey finds the instances for one pool's passes: from the list, and by ID
@@ -34,7 +37,14 @@ type survey struct {
 	scope    string
 	// relisted is true once new Nodes have caused a list since the last poll.
 	relisted bool
-	lookups  map[nodeKey]backoff
+	lookups  map[nodeKey]lookup
+}
+
+// lookup is the latest read by ID for one Node.
+type lookup struct {
+	backoff
+	// instance is nil if the read failed. It counts until the next is due.
+	instance *providers.Instance
 }
 
 type nodeKey struct{ name, providerID string }
@@ -47,9 +57,9 @@ func (s *survey) read(ctx context.Context, in *Input, nodes []Node) (unmatched [
 	if in.Scope, err = s.Scope(ctx); err != nil {
 		return nil, err
 	}
-	// A list from other credentials must not be claimed under this scope.
+	// What other credentials read must not be claimed under this scope.
 	if in.Scope != s.scope {
-		s.insist, s.scope = true, in.Scope
+		s.insist, s.scope, s.lookups = true, in.Scope, nil
 	}
 	if unmatched, err = s.list(ctx, in, nodes); err != nil {
 		return nil, err
@@ -103,51 +113,61 @@ func (s *survey) worthAList(listed int, unmatched []Node) bool {
 	return false
 }
 
-// lookUp reads the instances of a few unmatched Nodes, the newest Nodes first.
-// Failures are not reported: the list is what a pass relies on.
+// lookUp returns the instances of unmatched Nodes, as far as they are known. It
+// reads a few that are due, the newest Nodes first.
 func (s *survey) lookUp(ctx context.Context, listed []*providers.Instance, unmatched []Node) []*providers.Instance {
-	lookups := make(map[nodeKey]backoff, len(unmatched))
+	lookups := make(map[nodeKey]lookup, len(unmatched))
 	var due []nodeKey
 	for _, node := range unmatched {
 		key := keyOf(node)
-		lookup, seen := s.lookups[key]
-		if _, err := s.Cloud().ParseProviderID(node.ProviderID); err == nil && lookup.due() {
-			due = append(due, key)
+		latest, seen := s.lookups[key]
+		if _, err := s.Cloud().ParseProviderID(node.ProviderID); err == nil && latest.due() {
+			due, latest.instance = append(due, key), nil
 		}
 		if seen {
 			// It has had its turn as a newcomer, whether or not it was asked for.
-			lookup.tries = max(lookup.tries, 1)
+			latest.tries = max(latest.tries, 1)
 		}
-		lookups[key] = lookup
+		lookups[key] = latest
 	}
 	s.lookups = lookups
 	slices.SortStableFunc(due, func(a, b nodeKey) int { return cmp.Compare(lookups[a].tries, lookups[b].tries) })
-	due = due[:min(len(due), maxLookups)]
+	s.readByID(ctx, due[:min(len(due), maxLookups)])
 
+	var found []*providers.Instance
+	for _, node := range unmatched {
+		instance := lookups[keyOf(node)].instance
+		same := func(other *providers.Instance) bool { return other.ID == instance.ID }
+		if instance != nil && !slices.ContainsFunc(listed, same) && !slices.ContainsFunc(found, same) {
+			found = append(found, instance)
+		}
+	}
+	return found
+}
+
+// readByID reports no failure: the list is what a pass relies on.
+func (s *survey) readByID(ctx context.Context, keys []nodeKey) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	answers := make([]*providers.Instance, len(due))
+	// An answer from before we last insisted may come from other credentials.
+	maxAge := min(time.Since(s.since), time.Since(s.insisted))
+	answers := make([]lookup, len(keys))
 	var wg sync.WaitGroup
-	for i, key := range due {
-		askCtx := ctx
-		if lookups[key].tries == 0 {
+	for i, key := range keys {
+		askCtx, pause := ctx, s.lookups[key].backoff
+		if pause.tries == 0 {
 			askCtx = providers.Urgent(ctx)
 		}
-		lookups[key] = lookups[key].next(longestLookup)
 		wg.Go(func() {
-			if instance, err := s.Get(askCtx, key.providerID, time.Since(s.since)); err == nil {
-				answers[i] = instance
+			if instance, err := s.Get(askCtx, key.providerID, maxAge); err == nil {
+				answers[i] = lookup{pause.next(longestSighting), instance}
+			} else {
+				answers[i] = lookup{backoff: pause.next(longestLookup)}
 			}
 		})
 	}
 	wg.Wait()
-
-	var found []*providers.Instance
-	for _, answer := range answers {
-		same := func(other *providers.Instance) bool { return other.ID == answer.ID }
-		if answer != nil && !slices.ContainsFunc(listed, same) && !slices.ContainsFunc(found, same) {
-			found = append(found, answer)
-		}
+	for i, key := range keys {
+		s.lookups[key] = answers[i]
 	}
-	return found
 }

@@ -74,7 +74,7 @@ func newWorker(source source, options *Options, pool Pool) *worker {
 
 func (w *worker) run(ctx context.Context) {
 	defer w.awaitJobs()
-	ticker := time.NewTicker(w.options.PollInterval)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	w.poll(time.Now())
 	for ctx.Err() == nil {

@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -31,8 +30,6 @@ type Options struct {
 	Pools []lbmembership.Pool
 	// Cluster selects the cluster's instances. Empty means the inventory's.
 	Cluster providers.Selector
-	// PollInterval defaults to [lbmembership.DefaultPollInterval].
-	PollInterval time.Duration
 }
 
 // Controller keeps the configured pools filled.
@@ -56,15 +53,14 @@ func New(env controller.Env, inv *inventory.Inventory, options Options) (*Contro
 	c := &Controller{env: env, pools: options.Pools, nodes: informer.Lister(), synced: informer.Informer().HasSynced}
 	var err error
 	c.reconciler, err = lbmembership.NewReconciler(inv, lbmembership.Options{
-		Pools:        options.Pools,
-		Cluster:      options.Cluster,
-		PollInterval: options.PollInterval,
-		Nodes:        c.listNodes,
-		Store:        configMapStore{env.Client.CoreV1().ConfigMaps(env.Namespace)},
-		Paused:       c.paused,
-		DryRun:       func() bool { return env.Mode() != controller.On },
-		OnPlan:       observePlan,
-		OnNotice:     c.announce,
+		Pools:    options.Pools,
+		Cluster:  options.Cluster,
+		Nodes:    c.listNodes,
+		Store:    configMapStore{env.Client.CoreV1().ConfigMaps(env.Namespace)},
+		Paused:   c.paused,
+		DryRun:   func() bool { return env.Mode() != controller.On },
+		OnPlan:   observePlan,
+		OnNotice: c.announce,
 	})
 	if err != nil {
 		return nil, err

@@ -94,6 +94,9 @@ func (w *wrapper) dropped(snapshot *inventory.Snapshot, given []*v1.Node) []know
 	defer w.mu.Unlock()
 	exists := w.remember(present)
 	if snapshot != nil {
+		if unseen := w.deletedUnseen(exists); len(unseen) > 0 {
+			w.match(snapshot, unseen)
+		}
 		w.match(snapshot, present)
 	}
 	// An instance is given once, though it has been renamed.
@@ -108,8 +111,9 @@ func (w *wrapper) dropped(snapshot *inventory.Snapshot, given []*v1.Node) []know
 	for _, name := range slices.Sorted(maps.Keys(w.known)) {
 		known := w.known[name]
 		_, foreign := w.inventory.Cloud().ParseProviderID(known.node.Spec.ProviderID)
+		id := known.claim.InstanceID
 		switch {
-		case !exists[name] && (known.gone || known.claim.InstanceID == "" || spokenFor[known.claim.InstanceID]):
+		case !exists[name] && (known.gone || id == "" && snapshot != nil || id != "" && spokenFor[id]):
 			delete(w.known, name)
 		case !givenNames[name] && !known.gone && foreign == nil:
 			dropped = append(dropped, known)
@@ -129,6 +133,16 @@ func (w *wrapper) remember(nodes []*v1.Node) (names map[string]bool) {
 		w.known[node.Name], names[node.Name] = known, true
 	}
 	return names
+}
+
+// deletedUnseen returns the Nodes that went before any list showed their instance.
+func (w *wrapper) deletedUnseen(exists map[string]bool) (nodes []*v1.Node) {
+	for name, known := range w.known {
+		if !exists[name] && known.claim.InstanceID == "" {
+			nodes = append(nodes, known.node)
+		}
+	}
+	return nodes
 }
 
 func (w *wrapper) match(snapshot *inventory.Snapshot, nodes []*v1.Node) {

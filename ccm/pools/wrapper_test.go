@@ -91,3 +91,29 @@ func TestWrapperGivesBackDroppedNodesUntilTheirInstancesAreGone(t *testing.T) {
 		}
 	})
 }
+
+func TestWrapperKeepsANodeThatIsDeletedBeforeAnyListSucceeds(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, c *cluster) {
+		ctx := klog.NewContext(t.Context(), klog.Logger{})
+		live, dead := c.launch(), c.launch()
+		fork := &forkBalancer{}
+		wrapped := pools.KeepOutbound(fork, c.inventory(), corelisters.NewNodeLister(cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)), nil)
+		sync := func(given ...*v1.Node) []string {
+			c.wait(3 * time.Minute)
+			if err := wrapped.UpdateLoadBalancer(ctx, "demo", &v1.Service{}, given); err != nil {
+				t.Fatal(err)
+			}
+			return fork.backends
+		}
+		c.Wire().Inject(cloudsim.Always(cloudsim.ServerError))
+		sync(nodeFor(live), nodeFor(dead))
+		c.Fleet().Delete(dead.ID)
+		if got := sync(); len(got) != 2 {
+			t.Errorf("while the cloud fails, backends = %q, want both", got)
+		}
+		c.Wire().Inject(nil)
+		if got := sync(); !slices.Equal(got, []string{live.NodeName}) {
+			t.Errorf("once it answers, backends = %q, want %s", got, live.NodeName)
+		}
+	})
+}

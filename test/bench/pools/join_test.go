@@ -6,10 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cloudhook-dev/cloudhook/lbmembership"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/clouds"
 )
+
+// poll is the documented time between two reads of a pool.
+const poll = 9 * time.Second
 
 // BenchmarkJoin times the write for one new instance in a cluster of 20, at the
 // worst moments: just after a poll, and just after the previous join. Then it
@@ -38,7 +40,7 @@ func BenchmarkJoin(b *testing.B) {
 			time.Sleep(2 * time.Second)
 			w.Wire().Reset()
 			w.client.ClearActions()
-			time.Sleep(2 * lbmembership.DefaultPollInterval)
+			time.Sleep(2 * poll)
 			atRest := w.Wire().Counts()
 			writes := atRest.Writes + len(w.client.Actions())
 
@@ -86,7 +88,7 @@ func BenchmarkScaleUp(b *testing.B) {
 				}
 				w.awaitMembers(instances)
 				took := time.Since(start)
-				time.Sleep(lbmembership.DefaultPollInterval)
+				time.Sleep(poll)
 
 				writes, throttled := w.Wire().Counts().Writes, w.Wire().OverLimit()
 				b.ReportMetric(0, "ns/op")
