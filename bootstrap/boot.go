@@ -155,7 +155,7 @@ func (m *machine) identify(ctx context.Context, source providers.BootSource, f *
 	if trusted {
 		patience = refreshTimeout
 	}
-	f.metadata, err = m.fetch(ctx, source, patience)
+	f.metadata, err = m.fetch(ctx, source, f.systemUUID, patience)
 	switch {
 	case err == nil:
 		return false, nil

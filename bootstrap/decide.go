@@ -94,6 +94,9 @@ func ownChoices(f facts, cloned bool) ([]distro.Choice, map[string]bool) {
 			if isOwn = wasOwn || !seen; cloned {
 				isOwn = !seen && !f.certificate.present
 			}
+			if wasOwn && choice.Implicit {
+				choice.Name = f.pin.NodeName // the hostname may have changed since
+			}
 		}
 		if !choice.Fixed {
 			stamps[choice.Stamp] = isOwn

@@ -43,6 +43,18 @@ func TestCloneGetsAnIdentityOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestCloneThatIsGivenTheOriginalsNameIsWarned(t *testing.T) {
+	for name, warned := range map[string]bool{"old": true, "new": false} {
+		h := joined(t, "openstack")
+		h.write(bootstrapConf, "kind: Config")
+		h.moveDiskTo(cloudsim.Spec{})
+		h.options.NodeName = name
+		if h.bootsAs(name, FromFlag); strings.Contains(h.log.String(), "same name") != warned {
+			t.Errorf("as %s:\n%s", name, &h.log)
+		}
+	}
+}
+
 func TestAzureCloneIsNoticedUnderTheSameProviderID(t *testing.T) {
 	h := joined(t, "azure")
 	old := h.ProviderID

@@ -192,10 +192,13 @@ func whose(node *node, pin *pin) (ownership, string) {
 		return foreign, recorded
 	}
 	providerID := node.Spec.ProviderID
+	cloud, _, _ := strings.Cut(pin.ProviderID, ":")
 	switch {
 	case strings.EqualFold(path.Base(providerID), pin.InstanceID):
 		return ours, "" // in any spelling
-	case providerID == "", strings.EqualFold(providerID, pin.ProviderID):
+	case !strings.HasPrefix(providerID, cloud+":"):
+		return unproven, "" // none, or one such as k3s://NAME that names no instance
+	case strings.EqualFold(providerID, pin.ProviderID):
 		return unproven, "" // Azure gives a replacement the same provider ID
 	}
 	return foreign, providerID

@@ -79,6 +79,7 @@ func TestGuard(t *testing.T) {
 		"adopted Azure Node":                  {"azure", []step{{until: 30, record: "old", providerID: same}, {until: 32, missing: true}, {until: 40, providerID: same}, own}, []int{30}, 40},
 		"Azure record comes late":             {"azure", []step{{until: 10, providerID: same}, {until: 20, record: "old", providerID: same}, {until: 22, missing: true}, own}, []int{20}, 22},
 		"nothing writes the record":           {"azure", []step{{until: forever, providerID: same}}, nil, 120},
+		"deleted under another provider's ID": {"aws", []step{{until: 10, providerID: "k3s://web"}, gone}, nil, 30},
 		"deleted before it was recorded":      {"azure", []step{{until: 10, providerID: same}, gone}, nil, 30},
 	} {
 		t.Run(name, func(t *testing.T) {

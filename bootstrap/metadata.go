@@ -27,17 +27,18 @@ const (
 )
 
 // fetch makes one attempt, and checks what any cloud's answer must satisfy.
-func (m *machine) fetch(ctx context.Context, source providers.BootSource, patience time.Duration) (providers.Metadata, error) {
+func (m *machine) fetch(ctx context.Context, source providers.BootSource, systemUUID string, patience time.Duration) (providers.Metadata, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	transport := m.Transport
 	if transport == nil {
-		direct := &http.Transport{DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, MaxResponseHeaderBytes: maxReply}
+		dialer := &net.Dialer{Timeout: connectTimeout, KeepAlive: -1}
+		direct := &http.Transport{DialContext: dialer.DialContext, MaxResponseHeaderBytes: maxReply}
 		defer direct.CloseIdleConnections()
 		transport = direct
 	}
 	metadata, err := source.Fetch(ctx, providers.Guest{
-		SystemUUID:      m.systemUUID(),
+		SystemUUID:      systemUUID,
 		Hostname:        m.root.Hostname(),
 		ReadFile:        m.root.ReadFile,
 		ReadConfigDrive: m.readConfigDrive,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -135,6 +136,37 @@ func TestPrecedence(t *testing.T) {
 	h.refuses("by-certificate", "cloudhook reset")
 }
 
+// The certificate is missing until it is issued, and again while an expired one
+// is being replaced.
+func TestKubeadmsChoiceIsTheHostnameAtTheJoin(t *testing.T) {
+	h := newHost(t, "openstack", cloudsim.Spec{Name: "by-policy", Hostname: "at-the-join"})
+	h.write(kubeadmFlags, `KUBELET_KUBEADM_ARGS="--v=2"`)
+	h.bootsAs("at-the-join", FromDistro)
+
+	h.write("/etc/hostname", "from-dhcp\n")
+	h.bootsAs("at-the-join", FromDistro)
+
+	h.write(kubeadmFlags, `KUBELET_KUBEADM_ARGS="--v=2"`)
+	h.bootsAs("from-dhcp", FromDistro)
+}
+
+func TestK3sNodeKeepsItsNameHoweverItsFlagsAreSpelled(t *testing.T) {
+	k3s := func(t *testing.T, flags string) *host {
+		h := newHost(t, "aws", cloudsim.Spec{})
+		h.write("/usr/local/bin/k3s", "")
+		h.write("/etc/systemd/system/k3s-agent.service", "[Service]\nExecStart=/usr/local/bin/k3s agent "+flags)
+		h.write("/etc/k3s.yaml", "data-dir: /data")
+		h.write("/data/agent/client-kubelet.crt", nodeCertificate(t, "registered"))
+		return h
+	}
+	for _, flags := range []string{"--data-dir /data", "-d /data", "-d=/data", "-data-dir /data", "-c /etc/k3s.yaml", "-d /data --with-node-id=false"} {
+		t.Run(flags, func(t *testing.T) { k3s(t, flags).bootsAs("registered", FromCertificate) })
+	}
+	for _, flags := range []string{"--with-node-id", "--with-node-id=true", "-with-node-id"} {
+		t.Run(flags, func(t *testing.T) { k3s(t, flags).refuses("--with-node-id") })
+	}
+}
+
 func TestNodeKeepsItsNameThroughMigration(t *testing.T) {
 	const long = "ip-10-0-1-5.corp.example"
 	certificate := nodeCertificate(t, long)
@@ -221,6 +253,34 @@ func TestIPv6OnlyInstance(t *testing.T) {
 			t.Errorf("got %q after %s; the absent IPv4 address must not be waited for", got.NodeIPs, time.Since(start))
 		}
 	})
+}
+
+func TestNutanixNodeIPIsOnTheInterfaceWithTheDefaultRoute(t *testing.T) {
+	nics, _ := net.Interfaces()
+	for _, nic := range nics {
+		prefixes, _ := nic.Addrs()
+		for _, prefix := range prefixes {
+			ip, _, _ := net.ParseCIDR(prefix.String())
+			if ip.To4() == nil || !ip.IsGlobalUnicast() {
+				continue
+			}
+			synctest.Test(t, func(t *testing.T) {
+				h := newHost(t, "nutanix", cloudsim.Spec{})
+				h.options.NodeIP = "ipv4"
+				route := func(nic, mask string) string {
+					return nic + "\t00000000\t0100000A\t0003\t0\t0\t100\t" + mask + "\t0\t0\t0\n"
+				}
+				h.write("/proc/net/route", route(nic.Name, "00000080"))
+				h.refuses("no ipv4 address")
+				h.write("/proc/net/route", route("lo", "00000080")+route(nic.Name, "00000000"))
+				if got := h.boot().NodeIPs; !slices.Equal(got, []string{ip.String()}) {
+					t.Errorf("got %q; want %s", got, ip)
+				}
+			})
+			return
+		}
+	}
+	t.Skip("this machine has no IPv4 address")
 }
 
 func TestAzurePodAddressesAreNotTheNodes(t *testing.T) {

@@ -46,6 +46,11 @@ func (m *machine) plan(f facts, offline bool) (p plan, err error) {
 	if err != nil {
 		return p, err
 	}
+	for _, name := range slices.Sorted(maps.Keys(handover.Variables)) {
+		if theirs := f.kubelet.Environment[name]; theirs.Late && theirs.Value != handover.Variables[name] {
+			return p, fmt.Errorf("%s sets %s after cloudhook does, so the kubelet would not get its identity; rename the drop-in that reads it to sort before zz-cloudhook.conf", theirs.File, name)
+		}
+	}
 	files, err := handoverFiles(d.pin.identity(), handover)
 	if err != nil {
 		return p, err
@@ -54,6 +59,9 @@ func (m *machine) plan(f facts, offline bool) (p plan, err error) {
 
 	if d.cloned {
 		p.warnings = append(p.warnings, fmt.Sprintf("this disk comes from instance %s (node %s); its name and credentials do not count here", f.pin.InstanceID, f.pin.NodeName))
+		if d.pin.NodeName == f.pin.NodeName {
+			p.warnings = append(p.warnings, fmt.Sprintf("this machine gets the same name, from the %s; if that instance still runs, give this one another", d.source))
+		}
 		p.setAside = m.credentials(f.kubelet, f.certificate)
 		if f.certificate.present {
 			noted := *f.pin

@@ -6,13 +6,16 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 )
 
 // unitDirs are searched in this order.
-var unitDirs = []string{"etc/systemd/system", "run/systemd/system", "usr/local/lib/systemd/system", "usr/lib/systemd/system", "lib/systemd/system"}
+var unitDirs = []string{
+	"etc/systemd/system.control", "run/systemd/system.control", "run/systemd/generator.early",
+	"etc/systemd/system", "run/systemd/system", "run/systemd/generator",
+	"usr/local/lib/systemd/system", "usr/lib/systemd/system", "lib/systemd/system", "run/systemd/generator.late",
+}
 
 // Variable is one entry of a service's environment.
 type Variable struct {
@@ -21,6 +24,8 @@ type Variable struct {
 	File string
 	// InUnit is true for Environment=, which every environment file overrides.
 	InUnit bool
+	// Late is true if File is read after cloudhook's [EnvironmentFile], and so beats it.
+	Late bool
 }
 
 // Service is how systemd would start a service if cloudhook were not there.
@@ -41,6 +46,7 @@ func LoadService(root fs.FS, unit, hostname string, assumedFiles ...string) (Ser
 		"%N", strings.TrimSuffix(unit, ".service"), "%E", "/etc", "%S", "/var/lib", "%L", "/var/log", "%t", "/run")
 	service := Service{Environment: map[string]Variable{}}
 	var environmentFiles []string
+	late := map[string]bool{}
 	for _, file := range unitFiles(root, unit) {
 		content, err := fs.ReadFile(root, file)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -54,6 +60,7 @@ func LoadService(root fs.FS, unit, hostname string, assumedFiles ...string) (Ser
 				environmentFiles = nil
 			case key == "EnvironmentFile":
 				environmentFiles = append(environmentFiles, value)
+				late[value] = path.Ext(file) == ".conf" && path.Base(file) > dropInName
 			case key == "Environment" && value == "":
 				clear(service.Environment)
 			case key == "Environment":
@@ -69,7 +76,7 @@ func LoadService(root fs.FS, unit, hostname string, assumedFiles ...string) (Ser
 		environmentFiles = append(environmentFiles, assumedFiles...)
 	}
 	for _, pattern := range environmentFiles {
-		if err := service.readEnvironment(root, strings.TrimLeft(pattern, "-/")); err != nil {
+		if err := service.readEnvironment(root, strings.TrimLeft(pattern, "-/"), late[pattern]); err != nil {
 			return Service{}, err
 		}
 	}
@@ -81,6 +88,9 @@ func unitFiles(root fs.FS, unit string) []string {
 	var files []string
 	dropIns := map[string]string{}
 	for _, dir := range slices.Backward(unitDirs) {
+		if _, err := fs.Stat(root, dir); err != nil {
+			continue
+		}
 		if _, err := fs.Stat(root, path.Join(dir, unit)); err == nil {
 			files = []string{path.Join(dir, unit)}
 		}
@@ -122,7 +132,7 @@ func serviceDirectives(content string) [][2]string {
 	return directives
 }
 
-func (s Service) readEnvironment(root fs.FS, pattern string) error {
+func (s Service) readEnvironment(root fs.FS, pattern string, late bool) error {
 	files, _ := fs.Glob(root, path.Clean(pattern))
 	for _, file := range files {
 		if "/"+file == EnvironmentFile {
@@ -137,7 +147,7 @@ func (s Service) readEnvironment(root fs.FS, pattern string) error {
 			return fmt.Errorf("/%s: %w", file, err)
 		}
 		for name, value := range variables {
-			s.Environment[name] = Variable{Value: value, File: "/" + file}
+			s.Environment[name] = Variable{Value: value, File: "/" + file, Late: late}
 		}
 	}
 	return nil
@@ -157,19 +167,32 @@ func (s Service) ListVariables() []string {
 
 // Arguments returns the command with its variables expanded.
 func (s Service) Arguments() []string {
-	reference := regexp.MustCompile(`\$\$|\$\{\w+\}`)
 	var arguments []string
 	for _, word := range s.Command {
 		if name, ok := strings.CutPrefix(word, "$"); ok && validName(name) {
 			arguments = append(arguments, SplitWords(s.Environment[name].Value)...)
 			continue
 		}
-		arguments = append(arguments, reference.ReplaceAllStringFunc(word, func(match string) string {
-			if match == "$$" {
-				return "$"
-			}
-			return s.Environment[match[2:len(match)-1]].Value
-		}))
+		arguments = append(arguments, s.expand(word))
 	}
 	return arguments
+}
+
+// expand replaces $$ and ${NAME}.
+func (s Service) expand(word string) string {
+	var expanded strings.Builder
+	for {
+		text, rest, found := strings.Cut(word, "$")
+		expanded.WriteString(text)
+		if !found {
+			return expanded.String()
+		}
+		if name, after, closed := strings.Cut(rest, "}"); closed && strings.HasPrefix(name, "{") && validName(name[1:]) {
+			expanded.WriteString(s.Environment[name[1:]].Value)
+			word = after
+		} else {
+			expanded.WriteByte('$')
+			word = strings.TrimPrefix(rest, "$")
+		}
+	}
 }

@@ -52,6 +52,9 @@ type Choice struct {
 	// Binding means that the cluster expects this name: giving the kubelet
 	// another would make its join fail.
 	Binding bool
+	// Implicit means that Where holds no name, and stands for the OS hostname at
+	// the time that it was written. Name is today's.
+	Implicit bool
 	// Fixed means that nothing that cloudhook writes can override it.
 	Fixed bool
 }

@@ -56,7 +56,7 @@ func inspectFlags(root hostfs.Root, name Name) (*Kubelet, error) {
 		}
 		override := flagValue(systemd.SplitWords(variables["KUBELET_KUBEADM_ARGS"]), "hostname-override")
 		choice := choiceIn(root, kubeadmFlagsFile, cmp.Or(override, hostname))
-		choice.Binding = true
+		choice.Binding, choice.Implicit = true, override == ""
 		kubelet.Choices, kubelet.NameFiles = []Choice{choice}, []string{kubeadmFlagsFile}
 	}
 	if len(service.Command) == 0 {
@@ -109,12 +109,15 @@ func handFlags(service systemd.Service, identity Identity) (Handover, error) {
 
 	service.Environment = maps.Clone(service.Environment)
 	service.Environment[variable] = systemd.Variable{Value: value}
-	switch name := flagValue(service.Arguments(), "hostname-override"); {
-	case strings.EqualFold(name, identity.NodeName) && len(service.ListVariables()) > 0:
-	case name == "" && path.Base(service.Command[0]) != "kubelet":
+	after, expands := service.Arguments(), len(service.ListVariables()) > 0
+	if !expands && path.Base(service.Command[0]) != "kubelet" && flagValue(after, "hostname-override") == "" {
 		handover.Warnings = append(handover.Warnings, fmt.Sprintf("%s runs %s, which must pass $%s on to the kubelet", kubeletUnit, service.Command[0], variable))
-	default:
-		return Handover{}, fmt.Errorf("%s would not take the identity of %s: end its ExecStart= with $%s", kubeletUnit, identity.NodeName, variable)
+		return handover, nil
+	}
+	for _, flag := range flags {
+		if !expands || !strings.EqualFold(flagValue(after, flag[0]), flag[1]) {
+			return Handover{}, fmt.Errorf("%s would not take --%s=%s: end its ExecStart= with $%s", kubeletUnit, flag[0], flag[1], variable)
+		}
 	}
 	return handover, nil
 }

@@ -42,7 +42,9 @@ func inspectRancher(root hostfs.Root, name Name) (*Kubelet, error) {
 		if err != nil {
 			return nil, err
 		}
-		arguments = append(arguments, service.Arguments()...)
+		for _, argument := range service.Arguments() {
+			arguments = append(arguments, longRancherFlag(argument))
+		}
 		maps.Copy(kubelet.Environment, service.Environment)
 	}
 	prefix := strings.ToUpper(string(name))
@@ -80,7 +82,7 @@ func inspectRancher(root hostfs.Root, name Name) (*Kubelet, error) {
 		if on, _ := strconv.ParseBool(config.WithNodeID); on || config.WithNodeID == "yes" {
 			file = append(file, "with-node-id: false\n"...)
 		}
-		if slices.Contains(arguments, "--with-node-id") {
+		if slices.ContainsFunc(arguments, turnsOnNodeID) {
 			return Handover{}, fmt.Errorf("--with-node-id would change the node name: remove it from the command line of %s", name)
 		}
 		handover := Handover{Files: map[string][]byte{ours: file}}
@@ -90,6 +92,27 @@ func inspectRancher(root hostfs.Root, name Name) (*Kubelet, error) {
 		return handover, nil
 	}
 	return kubelet, nil
+}
+
+// longRancherFlag spells -d, -c and -flag as --data-dir, --config and --flag.
+func longRancherFlag(argument string) string {
+	if !strings.HasPrefix(argument, "-") {
+		return argument
+	}
+	flag := strings.TrimLeft(argument, "-")
+	switch name, _, _ := strings.Cut(flag, "="); name {
+	case "c":
+		return "--config" + flag[1:]
+	case "d":
+		return "--data-dir" + flag[1:]
+	}
+	return "--" + flag
+}
+
+func turnsOnNodeID(argument string) bool {
+	flag, value, _ := strings.Cut(argument, "=")
+	on, _ := strconv.ParseBool(cmp.Or(value, "true"))
+	return on && flag == "--with-node-id"
 }
 
 func readRancherConfig(root hostfs.Root, main, ours string) (rancherConfig, error) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -65,6 +66,7 @@ func (a *app) add(root *cobra.Command, name, summary string, run func(context.Co
 		}
 		a.started = true
 		if a.readyFile != "" && !a.options.DryRun {
+			a.readyFile = filepath.Join(a.options.Root, a.readyFile)
 			if err := os.Remove(a.readyFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}

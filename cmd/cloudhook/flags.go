@@ -101,21 +101,25 @@ func (a *app) checkOutput(groups flagGroups) error {
 // configure completes the options from the settings file.
 func (a *app) configure(command *cobra.Command) error {
 	a.options.Log = newLogger(a.stderr)
-	if err := a.applySettings(command); err != nil {
-		// A mistake in the settings must not defeat the off switch, or a package's scripts.
-		_, enabled := os.Stat(filepath.Join(a.options.Root, disabledFile))
-		if enabled != nil && !strings.HasSuffix(command.Name(), "install") {
-			return fmt.Errorf("%s: %w", settingsFile, err)
-		}
-		a.options.Log.Warn(settingsFile + ": " + err.Error())
+	err := a.applySettings(command)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", settingsFile, err)
+	}
+	if a.options.Timeout == 0 {
+		err = errors.Join(err, errors.New("--timeout: it must be positive"))
+	}
+	if strings.ContainsAny(a.region, "/ \t") {
+		err = errors.Join(err, errors.New("--openstack-region: it cannot hold a slash or a space"))
 	}
 	a.options.Sources = a.sources()
-	switch {
-	case a.options.Timeout == 0:
-		return errors.New("--timeout: it must be positive")
-	case strings.ContainsAny(a.region, "/ \t"):
-		return errors.New("--openstack-region: it cannot hold a slash or a space")
+	if err == nil {
+		return nil
 	}
+	// A mistake in the settings must not defeat the off switch, or a package's scripts.
+	if _, enabled := os.Stat(filepath.Join(a.options.Root, disabledFile)); enabled != nil && !strings.HasSuffix(command.Name(), "install") || command.Name() == "adopt" {
+		return err
+	}
+	a.options.Log.Warn(err.Error())
 	return nil
 }
 

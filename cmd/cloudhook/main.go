@@ -2,23 +2,19 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"unicode"
 
 	"github.com/cloudhook-dev/cloudhook/bootstrap"
 )
 
+// No signal is caught: every command can be killed at any point.
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	app := &app{stdout: os.Stdout, stderr: os.Stderr}
-	command, err := app.command().ExecuteContextC(ctx)
-	stop()
+	command, err := app.command().ExecuteC()
 	if err == nil {
 		return
 	}

@@ -7,7 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -70,12 +70,11 @@ func fetchIMDS(ctx context.Context, guest providers.Guest, endpoint string) (pro
 	if err := group.Wait(); err != nil {
 		return providers.Metadata{}, fmt.Errorf("IMDS at %s: %w", endpoint, err)
 	}
-	word := regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)+$`)
 	for path, value := range required {
 		if *value == "" {
 			return providers.Metadata{}, fmt.Errorf("IMDS at %s has no %s yet", endpoint, path)
 		}
-		if !word.MatchString(*value) || value == &id && !strings.HasPrefix(id, "i-") {
+		if !isDashedWord(*value) || value == &id && !strings.HasPrefix(id, "i-") {
 			return providers.Metadata{}, fmt.Errorf("%w: %s from %s is not in EC2's format", providers.ErrBadMetadata, path, endpoint)
 		}
 	}
@@ -87,6 +86,12 @@ func fetchIMDS(ctx context.Context, guest providers.Guest, endpoint string) (pro
 	metadata.AddAddress(nodename.FirstWord(ipv4))
 	metadata.AddAddress(nodename.FirstWord(ipv6))
 	return metadata, nil
+}
+
+// isDashedWord is true of instance IDs, zones and regions.
+func isDashedWord(text string) bool {
+	parts := strings.Split(text, "-")
+	return len(parts) > 1 && !slices.Contains(parts, "") && strings.Trim(text, "-0123456789abcdefghijklmnopqrstuvwxyz") == ""
 }
 
 // imdsSession holds all reads but one back until there is a token. Left to the

@@ -2,12 +2,14 @@ package hostfs
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -35,33 +37,45 @@ func (r Root) Stale(files ...File) []File {
 // the first is renamed, so a full disk changes none. Staged files have fixed
 // names, so that crashes leave no heap of them: the caller must hold a [Root.Lock].
 func (r Root) Write(files ...File) error {
-	for _, file := range files {
-		target := r.target(file.Path)
-		defer os.Remove(staged(target))
-		if err := stage(target, file); err != nil {
-			return writeError(file.Path, err)
-		}
-	}
+	targets, failures := make([]string, len(files)), make([]error, len(files))
+	var syncs sync.WaitGroup
 	for i, file := range files {
-		target := r.target(file.Path)
-		err := os.Rename(staged(target), target)
-		// Neighbours in one directory share a sync.
-		if dir := filepath.Dir(target); err == nil && (i+1 == len(files) || filepath.Dir(r.target(files[i+1].Path)) != dir) {
-			err = syncDir(dir)
+		targets[i] = r.target(file.Path)
+		temporary, err := stage(targets[i], file)
+		if failures[i] = writeError(file.Path, err); err != nil {
+			break
 		}
-		if err != nil {
-			return writeError(file.Path, err)
+		// Syncs that overlap share the disk's flush.
+		syncs.Go(func() { failures[i] = writeError(file.Path, errors.Join(temporary.Sync(), temporary.Close())) })
+	}
+	syncs.Wait()
+
+	err := errors.Join(failures...)
+	for i, target := range targets {
+		if err == nil {
+			err = os.Rename(staged(target), target)
+			// Neighbours in one directory share a sync.
+			if dir := filepath.Dir(target); err == nil && (i+1 == len(files) || filepath.Dir(targets[i+1]) != dir) {
+				err = syncDir(dir)
+			}
+			err = writeError(files[i].Path, err)
+		}
+		if err != nil && target != "" {
+			_ = os.Remove(staged(target))
 		}
 	}
-	return nil
+	return err
 }
 
 // target follows a link, so that a write changes the file and not the link.
 func (r Root) target(name string) string {
-	if resolved, err := filepath.EvalSymlinks(r.Path(name)); err == nil {
-		return resolved
+	target := r.Path(name)
+	if r == "" { // under a root, Path has followed it
+		if resolved, err := filepath.EvalSymlinks(target); err == nil {
+			return resolved
+		}
 	}
-	return r.Path(name)
+	return target
 }
 
 // Masked reports whether name is a link to /dev/null, as "systemctl mask" makes.
@@ -74,25 +88,28 @@ func staged(target string) string {
 	return filepath.Join(filepath.Dir(target), "."+filepath.Base(target)+".new")
 }
 
-func stage(target string, file File) error {
+// stage returns the staged file, which is yet to be synced and closed.
+func stage(target string, file File) (*os.File, error) {
 	if err := mkdirAll(filepath.Dir(target)); err != nil {
-		return err
+		return nil, err
 	}
-	mode := file.Mode
+	mode := cmp.Or(file.Mode, 0o644)
 	if present, err := os.Stat(target); err == nil {
 		if !present.Mode().IsRegular() {
-			return errors.New("it is not a regular file")
+			return nil, errors.New("it is not a regular file")
 		}
 		mode = present.Mode().Perm()
-	} else if mode == 0 {
-		mode = 0o644
 	}
 	temporary, err := os.OpenFile(staged(target), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	_, err = temporary.Write(file.Content)
-	return errors.Join(err, temporary.Chmod(mode), temporary.Sync(), temporary.Close())
+	if err = errors.Join(err, temporary.Chmod(mode)); err != nil {
+		temporary.Close()
+		return nil, err
+	}
+	return temporary, nil
 }
 
 // SetAside renames a file to a free name that starts with name+suffix.
