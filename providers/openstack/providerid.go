@@ -2,16 +2,11 @@ package openstack
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/uuids"
 )
-
-var serverIDPattern = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`)
-
-// IsUUID reports whether text is a UUID with its hyphens, in either case.
-func IsUUID(text string) bool { return serverIDPattern.MatchString(text) }
 
 // ParseProviderID reads the spellings that upstream reads: with or without a
 // region, and with or without "openstack://". The UUID comes back in lower case.
@@ -25,9 +20,9 @@ func ParseProviderID(providerID string) (region, uuid string, err error) {
 	region, uuid, _ = strings.Cut(rest, "/")
 	switch {
 	// Nova answers "not found" for whatever is not a UUID, so it is never asked.
-	case IsUUID(uuid) && (ours || !hasScheme):
+	case uuids.Valid(uuid) && (ours || !hasScheme):
 		return region, strings.ToLower(uuid), nil
-	case ours, providerID == "", IsUUID(providerID):
+	case ours, providerID == "", uuids.Valid(providerID):
 		return "", "", fmt.Errorf("%w %.200q: want openstack:///<uuid> or openstack://<region>/<uuid>", providers.ErrMalformedID, providerID)
 	}
 	return "", "", fmt.Errorf("provider ID %.200q %w", providerID, providers.ErrForeign)

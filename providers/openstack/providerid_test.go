@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/uuids"
 	"github.com/cloudhook-dev/cloudhook/providers/openstack"
 )
 
@@ -52,7 +53,7 @@ func FuzzParseProviderID(f *testing.F) {
 			return
 		}
 		sameRegion, sameUUID, err := openstack.ParseProviderID(openstack.ProviderID(region, uuid))
-		if err != nil || sameRegion != region || sameUUID != uuid || !openstack.IsUUID(uuid) {
+		if err != nil || sameRegion != region || sameUUID != uuid || !uuids.Valid(uuid) {
 			t.Fatalf("%q gives %q and %q, which give %q, %q, %v", id, region, uuid, sameRegion, sameUUID, err)
 		}
 	})

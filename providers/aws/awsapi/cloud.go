@@ -16,6 +16,7 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"k8s.io/klog/v2"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
 	"github.com/cloudhook-dev/cloudhook/providers/aws"
@@ -76,15 +77,40 @@ type Settings struct {
 	TopologyInstanceTypes *regexp.Regexp
 }
 
+// New returns the Cloud that upstream's cloud.conf and the SDK's environment
+// describe. Where these name no region or no cluster, it asks the instance
+// that it runs on; otherwise it makes no call.
+func New(ctx context.Context, options providers.Options) (*Cloud, error) {
+	config, err := readConfig(options.ConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	connection := &connection{cloudConfig: config, transport: options.Transport}
+	clients, err := connection.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cloud, err := NewFromClients(clients, config.Settings)
+	if err != nil {
+		return nil, err
+	}
+	if config.ClusterID == "" && options.Cluster.IsEmpty() {
+		if err := cloud.discoverCluster(ctx, connection); err != nil {
+			klog.FromContext(ctx).Info("The cluster's tag is not known; if you use pools, set KubernetesClusterID in the cloud config", "err", err)
+		}
+	}
+	return cloud, nil
+}
+
 // NewFromClients returns a Cloud that uses copies of the caller's clients, with
 // their retries switched off. It makes no call.
 func NewFromClients(clients Clients, settings Settings) (*Cloud, error) {
 	if clients.EC2 == nil || clients.STS == nil {
-		return nil, errors.New("aws: an EC2 and an STS client are needed")
+		return nil, errors.New("awsapi: Clients.EC2 and Clients.STS are both needed")
 	}
 	options := clients.EC2.Options()
 	if options.Region == "" || options.Credentials == nil {
-		return nil, errors.New("aws: the EC2 client needs a region and credentials")
+		return nil, errors.New("awsapi: the EC2 client needs a region and credentials")
 	}
 	c := &Cloud{
 		clients:       withoutRetries(clients),
@@ -94,7 +120,7 @@ func NewFromClients(clients Clients, settings Settings) (*Cloud, error) {
 	}
 	for _, family := range settings.NodeIPFamilies {
 		if family != IPv4 && family != IPv6 {
-			return nil, fmt.Errorf("aws: unknown IP family %q: use ipv4 or ipv6", family)
+			return nil, fmt.Errorf("awsapi: unknown IP family %q: use ipv4 or ipv6", family)
 		}
 		if !slices.Contains(c.families, family) {
 			c.families = append(c.families, family)

@@ -19,52 +19,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
-	"k8s.io/klog/v2"
 
-	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/httpclient"
 )
 
 const (
-	requestTimeout   = 30 * time.Second
-	discoveryTimeout = 15 * time.Second
+	requestTimeout = 30 * time.Second
+	// maxReplySize holds a page of instances that each have hundreds of pod addresses.
+	maxReplySize = 256 << 20
 )
-
-// New returns the Cloud that upstream's cloud.conf and the SDK's environment
-// describe. Where these name no region or no cluster, it asks the instance
-// that it runs on; otherwise it makes no call.
-func New(ctx context.Context, options providers.Options) (*Cloud, error) {
-	config, err := readConfig(options.ConfigFile)
-	if err != nil {
-		return nil, err
-	}
-	connection := &connection{cloudConfig: config, transport: options.Transport}
-	sdk, err := connection.load(ctx, sdkconfig.WithCredentialsProvider(awssdk.AnonymousCredentials{}))
-	if err != nil {
-		return nil, err
-	}
-	connection.metadata = imds.NewFromConfig(sdk, func(o *imds.Options) {
-		o.Endpoint = cmp.Or(config.overrides[serviceInRegion{service: serviceMetadata}].url, o.Endpoint)
-		o.HTTPClient = awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.Proxy = nil })
-	})
-	if sdk.Region == "" {
-		if sdk.Region, err = connection.ask(ctx, "placement/region"); err != nil {
-			return nil, fmt.Errorf("find the AWS region: %w; set Region in the cloud config, or AWS_REGION", err)
-		}
-	}
-	connection.region, connection.anonymous = sdk.Region, sdk
-	sdk.Credentials = newRotatingCredentials(connection)
-
-	cloud, err := NewFromClients(connection.clients(sdk), config.Settings)
-	if err != nil {
-		return nil, err
-	}
-	if config.ClusterID == "" && options.Cluster.IsEmpty() {
-		if err := cloud.discoverCluster(ctx, connection); err != nil {
-			klog.FromContext(ctx).Info("The cluster's tag is not known; if you use pools, set KubernetesClusterID in the cloud config", "err", err)
-		}
-	}
-	return cloud, nil
-}
 
 // connection is how to reach AWS.
 type connection struct {
@@ -73,6 +36,26 @@ type connection struct {
 	metadata  *imds.Client
 	// anonymous is the SDK's configuration without credentials.
 	anonymous awssdk.Config
+}
+
+// open settles the region, and returns clients for it.
+func (c *connection) open(ctx context.Context) (Clients, error) {
+	sdk, err := c.load(ctx, sdkconfig.WithCredentialsProvider(awssdk.AnonymousCredentials{}))
+	if err != nil {
+		return Clients{}, err
+	}
+	c.metadata = imds.NewFromConfig(sdk, func(o *imds.Options) {
+		o.Endpoint = cmp.Or(c.overrides[serviceInRegion{service: serviceMetadata}].url, o.Endpoint)
+		o.HTTPClient = awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.Proxy = nil })
+	})
+	if sdk.Region == "" {
+		if sdk.Region, err = c.ask(ctx, "placement/region"); err != nil {
+			return Clients{}, fmt.Errorf("find the AWS region: %w; set Region in the cloud config, or AWS_REGION", err)
+		}
+	}
+	c.region, c.anonymous = sdk.Region, sdk
+	sdk.Credentials = newRotatingCredentials(c)
+	return c.clients(sdk), nil
 }
 
 func (c *connection) load(ctx context.Context, options ...func(*sdkconfig.LoadOptions) error) (awssdk.Config, error) {
@@ -95,13 +78,17 @@ func (c *connection) load(ctx context.Context, options ...func(*sdkconfig.LoadOp
 	if err != nil {
 		return sdk, fmt.Errorf("read the AWS environment variables and the files %s: %w", strings.Join(c.sharedFiles(), ", "), err)
 	}
+	// By now the SDK has put any AWS_CA_BUNDLE into its client's transport.
+	if client, ok := sdk.HTTPClient.(*awshttp.BuildableClient); ok {
+		sdk.HTTPClient = httpclient.New(client.GetTransport(), maxReplySize)
+	}
 	return sdk, nil
 }
 
 // sendByTransport is a last step in place of the HTTP client, since the SDK
 // refuses any client but its own where AWS_CA_BUNDLE is set.
 func (c *connection) sendByTransport(stack *middleware.Stack) error {
-	handler := smithyhttp.NewClientHandlerWithOptions(smithyhttp.ClientDoFunc(c.transport.RoundTrip))
+	handler := smithyhttp.NewClientHandlerWithOptions(httpclient.New(c.transport, maxReplySize))
 	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Transport",
 		func(ctx context.Context, in middleware.DeserializeInput, _ middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 			response, metadata, err := handler.Handle(ctx, in.Request)
@@ -158,33 +145,4 @@ func (c *connection) ask(ctx context.Context, path string) (string, error) {
 	defer out.Content.Close()
 	value, err := io.ReadAll(io.LimitReader(out.Content, 256))
 	return strings.TrimSpace(string(value)), err
-}
-
-// discoverCluster takes the cluster from our own instance's tags. If EC2 does
-// not answer now, any later read that includes the instance does the same.
-func (c *Cloud) discoverCluster(ctx context.Context, connection *connection) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
-	defer cancel()
-	if c.ownInstance, err = connection.ask(ctx, "instance-id"); err != nil {
-		return err
-	}
-	if _, err := c.Get(ctx, c.ownInstance); err != nil {
-		return err
-	}
-	if c.clusterID.Load() == nil {
-		return fmt.Errorf("instance %s does not have exactly one %s<ID> tag", c.ownInstance, clusterTagPrefix)
-	}
-	return nil
-}
-
-func (c *Cloud) learnCluster(own *providers.Instance) {
-	var ids []string
-	for key := range own.Tags {
-		if id, ok := strings.CutPrefix(key, clusterTagPrefix); ok && id != "" {
-			ids = append(ids, id)
-		}
-	}
-	if len(ids) == 1 {
-		c.clusterID.CompareAndSwap(nil, &ids[0])
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/httpclient"
 )
 
 // maxPages ends a list whose links go round in a circle.
@@ -113,8 +114,8 @@ func (c client) sendOnce(ctx context.Context, r request) (reply, error) {
 }
 
 func transportError(err error) error {
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return fmt.Errorf("the reply is larger than the limit of %d MiB; check the endpoint and any proxy", maxReplySize>>20)
+	if tooLarge, ok := errors.AsType[httpclient.TooLargeError](err); ok {
+		return tooLarge
 	}
 	if _, login := errors.AsType[*providers.Error](err); login || errors.Is(err, context.Canceled) {
 		return err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
@@ -14,6 +15,8 @@ import (
 const (
 	parallelWrites = 16
 	poolsKey       = "loadBalancerBackendAddressPools"
+	// modelHeadStart keeps a model that is stuck from keeping its instances out.
+	modelHeadStart = 30 * time.Second
 	// modelShape is that of a template's key. A model has no IDs of its own, so
 	// the key is spelt as an instance's would be, without the instance.
 	modelShape = scaleSetShape + "/networkinterfaces/ipconfigurations"
@@ -80,6 +83,8 @@ type owner struct {
 	kind    resourceType
 	id      resourceID
 	members []providers.Member
+	// err is how the write ended.
+	err error
 }
 
 func (p *interfacePool) setAll(ctx context.Context, members []providers.Member, join bool) (failures []providers.MemberError) {
@@ -108,19 +113,34 @@ func (p *interfacePool) setAll(ctx context.Context, members []providers.Member, 
 		}
 		o.members = append(o.members, member)
 	}
-	// Models go first: each write to an instance moves its set's ETag, and
-	// instances that are born meanwhile should be born right.
-	turns := make(chan struct{}, parallelWrites)
-	for _, owners := range [][]*owner{models, machines} {
-		outcomes := make([]error, len(owners))
-		var writes sync.WaitGroup
-		for i, o := range owners {
-			writes.Go(func() { outcomes[i] = p.set(ctx, o, join, turns) })
-		}
-		writes.Wait()
-		for i, o := range owners {
-			failures = append(failures, failAll(o.members, outcomes[i])...)
-		}
+	return append(failures, p.write(ctx, models, machines, join)...)
+}
+
+// write changes all owners side by side. Only a Uniform instance waits, for its
+// own set's model, since each write to an instance moves the set's ETag.
+func (p *interfacePool) write(ctx context.Context, models, machines []*owner, join bool) (failures []providers.MemberError) {
+	var writes sync.WaitGroup
+	modelTurns, machineTurns := make(chan struct{}, parallelWrites), make(chan struct{}, parallelWrites)
+	headStarts := map[string]<-chan struct{}{}
+	for _, model := range models {
+		headStart, end := context.WithTimeout(ctx, modelHeadStart)
+		headStarts[model.id.key()] = headStart.Done()
+		writes.Go(func() {
+			defer end()
+			model.err = p.set(ctx, model, join, modelTurns)
+		})
+	}
+	for _, machine := range machines {
+		writes.Go(func() {
+			if over := headStarts[machine.id.topLevel().key()]; over != nil {
+				<-over
+			}
+			machine.err = p.set(ctx, machine, join, machineTurns)
+		})
+	}
+	writes.Wait()
+	for _, o := range slices.Concat(models, machines) {
+		failures = append(failures, failAll(o.members, o.err)...)
 	}
 	return failures
 }

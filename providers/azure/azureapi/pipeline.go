@@ -9,12 +9,17 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/httpclient"
 )
 
 const maxReplySize = 128 << 20
 
 func newClients(config *config, options providers.Options) (Clients, error) {
-	transport := newTransport(options.Transport)
+	base := options.Transport
+	if base == nil {
+		base = networkTransport()
+	}
+	transport := httpclient.New(base, maxReplySize)
 	newClient := func(tenant string, auxiliaryTenants ...string) (*arm.Client, error) {
 		login := newCredential(options, config.endpoints, tenant, transport)
 		return arm.NewClient("cloudhook", "v1.0.0", login, &arm.ClientOptions{
@@ -45,28 +50,13 @@ func newClients(config *config, options providers.Options) (Clients, error) {
 	return Clients{Resources: resources, LoadBalancers: balancers}, err
 }
 
-// newTransport follows no redirect, which could carry a secret elsewhere.
-func newTransport(base http.RoundTripper) *http.Client {
-	if base == nil {
-		base = http.DefaultTransport
-		if standard, ok := base.(*http.Transport); ok {
-			standard = standard.Clone()
-			standard.MaxIdleConnsPerHost = parallelWrites
-			base = standard
-		}
+// networkTransport keeps what a program has set on Go's default, such as its CAs.
+func networkTransport() http.RoundTripper {
+	standard, ok := http.DefaultTransport.(*http.Transport)
+	if !ok {
+		return http.DefaultTransport
 	}
-	return &http.Client{
-		Transport:     limitedReplies{base},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
-type limitedReplies struct{ next http.RoundTripper }
-
-func (l limitedReplies) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := l.next.RoundTrip(request)
-	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxReplySize)
-	}
-	return response, err
+	standard = standard.Clone()
+	standard.MaxIdleConnsPerHost = parallelWrites
+	return standard
 }

@@ -343,3 +343,24 @@ func TestBadPoolIDsAndKeysCauseNoWrite(t *testing.T) {
 		equal(r.T, "writes", r.sim.Wire().Counts().Writes, 0)
 	})
 }
+
+func TestAStuckModelHoldsUpOnlyItsOwnInstancesAndNotForLong(t *testing.T) {
+	simulate(t, func(r *rig) {
+		stuck, id := r.launch(kinds["uniform"]), r.sim.AddPool(outbound)
+		standalone, ofAnotherSet := r.launch(cloudsim.Spec{}), r.launch(cloudsim.Spec{ScaleSet: "other"})
+		r.intercept = func(w http.ResponseWriter, request *http.Request) bool {
+			if request.Method == http.MethodPut && strings.HasSuffix(request.URL.Path, "/Pool") {
+				w.Header().Set("Location", cloudsim.InMemory.URL+"/never")
+				return answer(w, http.StatusAccepted, "")
+			}
+			return request.URL.Path == "/never" && answer(w, http.StatusAccepted, "")
+		}
+		failures := make(chan []providers.MemberError, 1)
+		go func() { failures <- r.tryFill(id) }()
+		time.Sleep(time.Second)
+		r.expectMembers(id, standalone, ofAnotherSet)
+		time.Sleep(time.Minute)
+		r.expectMembers(id, standalone, ofAnotherSet, stuck)
+		r.expectOneFailure(<-failures, providers.ErrUnavailable, "still running")
+	})
+}

@@ -1,7 +1,6 @@
 package azureapi
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
@@ -22,48 +20,6 @@ const (
 	// Compute allows 15 polls a minute for each operation.
 	longestPoll = 15 * time.Second
 )
-
-// object is a resource as plain JSON, so that a write returns to Azure every
-// property that it read, known to us or not.
-type object map[string]any
-
-func (o *object) UnmarshalJSON(text []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	return decoder.Decode((*map[string]any)(o))
-}
-
-// at returns the object at the end of a path of keys, or nil.
-func (o object) at(path ...string) object {
-	for _, key := range path {
-		o, _ = o[key].(map[string]any)
-	}
-	return o
-}
-
-func (o object) text(key string) string {
-	text, _ := o[key].(string)
-	return text
-}
-
-func (o object) objects(key string) []object {
-	items, _ := o[key].([]any)
-	objects := make([]object, 0, len(items))
-	for _, item := range items {
-		if member, ok := item.(map[string]any); ok {
-			objects = append(objects, member)
-		}
-	}
-	return objects
-}
-
-func (o object) setObjects(key string, objects []object) {
-	items := make([]any, len(objects))
-	for i, member := range objects {
-		items[i] = map[string]any(member)
-	}
-	o[key] = items
-}
 
 // update is a change to one resource.
 type update struct {
@@ -81,7 +37,7 @@ type update struct {
 // and waits for Azure to finish.
 func (c *Cloud) update(ctx context.Context, u update) error {
 	// Two pools may want the same interface at once.
-	unlock, err := c.writing.lock(ctx, u.id.key())
+	unlock, err := c.writing.Lock(ctx, u.id.key())
 	if err != nil {
 		return err
 	}
@@ -179,22 +135,4 @@ func operationOutcome(kind resourceType, body []byte) (done bool, _ error) {
 		return true, &providers.Error{Operation: kind.write(), Kind: cause.kind(), Err: cause}
 	}
 	return false, nil
-}
-
-// resourceLocks lets one update at a time work on a resource.
-type resourceLocks struct{ held sync.Map }
-
-func (l *resourceLocks) lock(ctx context.Context, key string) (unlock func(), _ error) {
-	released := make(chan struct{})
-	for {
-		holder, taken := l.held.LoadOrStore(key, released)
-		if !taken {
-			return func() { l.held.Delete(key); close(released) }, nil
-		}
-		select {
-		case <-holder.(chan struct{}):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/httpclient"
 )
 
 // maxReplySize is several times a v3 page of 500 large VMs.
@@ -101,12 +102,10 @@ func (c *client) send(ctx context.Context, r request, useSession bool) (reply, e
 		return reply{}, transportFailure(err)
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplySize+1))
+	body, err := io.ReadAll(response.Body)
 	switch {
 	case err != nil:
 		return reply{}, transportFailure(err)
-	case len(body) > maxReplySize:
-		return reply{}, fmt.Errorf("the reply is larger than the limit of %d MiB", maxReplySize>>20)
 	case response.StatusCode == http.StatusUnauthorized && inSession:
 		login.cookies.CompareAndSwap(cookies, nil)
 		return reply{}, &providers.Error{Kind: providers.ErrUnauthenticated, Err: errSessionEnded}
@@ -148,7 +147,7 @@ func transportFailure(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return fmt.Errorf("%w; if Prism Central has its own CA, add it to prismCentral.additionalTrustBundle", err)
 	}
-	if errors.Is(err, context.Canceled) {
+	if _, tooLarge := errors.AsType[httpclient.TooLargeError](err); tooLarge || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return &providers.Error{Kind: providers.ErrUnavailable, Err: err}

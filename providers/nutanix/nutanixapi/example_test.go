@@ -24,12 +24,12 @@ func (environment) GetManagementEndpoint(types.Topology) (*types.ManagementEndpo
 }
 
 // A VM is still found under its provider ID after it has failed over.
-func ExampleNewFromEnvironment() {
+func ExampleNewFromClients() {
 	prism := nutanixsim.New()
 	machine := prism.Fleet().Launch(cloudsim.Spec{Name: "worker-a"})
 	prism.Failover(machine.ID, nutanixsim.Recovery{})
 
-	cloud, err := nutanixapi.NewFromEnvironment(environment{}, nutanixapi.Settings{}, cloudsim.Transport(prism))
+	cloud, err := nutanixapi.NewFromClients(nutanixapi.Clients{Environment: environment{}, Transport: cloudsim.Transport(prism)}, nutanixapi.Settings{})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/label"
 	"github.com/cloudhook-dev/cloudhook/providers/nutanix"
 )
 
@@ -162,10 +161,4 @@ func (c *Cloud) labels(v *vm, around surroundings) map[string]string {
 var unfitForLabel = regexp.MustCompile(`[^A-Za-z0-9.-]+`)
 
 // labelValue gives what upstream does, wherever that is a valid label value.
-func labelValue(text string) string {
-	if len(validation.IsValidLabelValue(text)) == 0 {
-		return text
-	}
-	text = strings.Trim(unfitForLabel.ReplaceAllString(text, "_"), "-_.")
-	return strings.TrimRight(text[:min(len(text), validation.LabelValueMaxLength)], "-_.")
-}
+func labelValue(text string) string { return label.Value(text, unfitForLabel, "_") }

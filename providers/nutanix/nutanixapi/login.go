@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/nutanix-cloud-native/prism-go-client/environment/types"
 	"k8s.io/klog/v2"
+
+	"github.com/cloudhook-dev/cloudhook/providers/internal/httpclient"
 )
 
 const (
@@ -110,19 +111,9 @@ func (l *logins) adopt(endpoint *types.ManagementEndpoint) error {
 		if err != nil {
 			return fmt.Errorf("the additional trust bundle: %w", err)
 		}
-		transport = &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-			TLSClientConfig:     &tls.Config{RootCAs: roots, InsecureSkipVerify: id.insecure},
-			MaxIdleConnsPerHost: 10,
-			IdleConnTimeout:     90 * time.Second,
-		}
+		transport = httpclient.Transport(&tls.Config{RootCAs: roots, InsecureSkipVerify: id.insecure})
 	}
-	l.latest = &login{identity: id, http: &http.Client{
-		Transport: transport,
-		// A redirect would carry the API key's header to any host.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	l.latest = &login{identity: id, http: httpclient.New(transport, maxReplySize)}
 	return nil
 }
 

@@ -8,9 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/uuids"
 	"github.com/cloudhook-dev/cloudhook/providers/nutanix"
 )
 
@@ -49,7 +48,7 @@ func (c *Cloud) Get(ctx context.Context, providerID string) (*providers.Instance
 func (c *Cloud) Locate(ctx context.Context, ids []string) ([]*providers.Instance, error) {
 	var vms []*vm
 	for _, id := range ids {
-		if !isUUID(id) {
+		if !uuids.Valid(id) {
 			continue
 		}
 		switch found, err := c.find(ctx, strings.ToLower(id)); {
@@ -63,14 +62,12 @@ func (c *Cloud) Locate(ctx context.Context, ids []string) ([]*providers.Instance
 	return c.describe(ctx, vms...)
 }
 
-func isUUID(text string) bool { return len(text) == 36 && uuid.Validate(text) == nil }
-
 // find reads the VM where it was last seen, then under the key itself, and only
 // then searches. Prism can read a VM by extId alone.
 func (c *Cloud) find(ctx context.Context, key string) (*vm, error) {
 	var missing *providers.Error
 	for _, extID := range slices.Compact([]string{c.census.extID(key), key}) {
-		if !isUUID(extID) {
+		if !uuids.Valid(extID) {
 			continue
 		}
 		found, err := c.client.getVM(ctx, extID)
@@ -86,7 +83,7 @@ func (c *Cloud) find(ctx context.Context, key string) (*vm, error) {
 	if found, err := c.search(ctx, key); found != nil || err != nil {
 		return found, err
 	}
-	if !isUUID(key) {
+	if !uuids.Valid(key) {
 		// Upstream ignores provider IDs, so a live VM's Node may carry any word.
 		return nil, fmt.Errorf("%w %q: it is neither a UUID nor a VM's providerID attribute", providers.ErrMalformedID, nutanix.ProviderID(key))
 	}

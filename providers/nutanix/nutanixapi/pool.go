@@ -12,6 +12,7 @@ import (
 	networking "github.com/nutanix/ntnx-api-golang-clients/networking-go-client/v4/models/networking/v4/config"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/uuids"
 )
 
 const (
@@ -25,6 +26,7 @@ type pool struct {
 	session    *session
 	port       int
 	subnetVPCs map[string]string
+	facts      providers.PoolFacts
 }
 
 // session holds a session both as the SDK reads it and as it came. An update
@@ -59,12 +61,13 @@ func (c *Cloud) readPool(ctx context.Context, id string, port int) (*pool, error
 			return nil, err
 		}
 	}
+	p.facts = p.session.facts()
 	p.subnetVPCs, err = c.subnetVPCs.covering(ctx, nil)
 	return p, err
 }
 
 func (c *client) sessionID(ctx context.Context, id string) (string, error) {
-	if isUUID(id) {
+	if uuids.Valid(id) {
 		return strings.ToLower(id), nil
 	}
 	names, err := listV4(ctx, c, viewSession, networkNamespace, sessionsPath, func(entity json.RawMessage) (string, string) {
@@ -121,9 +124,11 @@ func keyOf(target networking.NicTarget) string {
 	return memberKey(value(target.VirtualNicReference), value(target.Port))
 }
 
-func (p *pool) Facts() providers.PoolFacts {
-	targets := p.session.targets()
-	facts := providers.PoolFacts{Members: make([]providers.Member, len(targets)), HasHealthProbe: p.session.model.HealthCheckConfig != nil}
+func (p *pool) Facts() providers.PoolFacts { return p.facts }
+
+func (s *session) facts() providers.PoolFacts {
+	targets := s.targets()
+	facts := providers.PoolFacts{Members: make([]providers.Member, len(targets)), HasHealthProbe: s.model.HealthCheckConfig != nil}
 	for i, target := range targets {
 		facts.Members[i].Key = keyOf(target)
 	}

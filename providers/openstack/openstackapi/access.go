@@ -2,19 +2,13 @@ package openstackapi
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
-
-	"github.com/cloudhook-dev/cloudhook/internal/configfile"
 )
 
 // access is a checked profile. It is comparable, so that a rotation shows.
@@ -122,68 +116,4 @@ func (p *profile) domain(ownID, ownName string) (id, name string) {
 		}
 	}
 	return "default", ""
-}
-
-// tlsFiles holds the content of PEM files.
-type tlsFiles struct {
-	ca, cert, key string
-	insecure      bool
-}
-
-func (p *profile) readTLSFiles() (tlsFiles, error) {
-	var mistakes []error
-	read := func(key, path string) string {
-		if path == "" {
-			return ""
-		}
-		if strings.Contains(path, "-----BEGIN") {
-			mistakes = append(mistakes, fmt.Errorf("%s must be the path of a file, not its content", key))
-			return ""
-		}
-		text, err := configfile.Read(path)
-		if err == nil && len(text) == 0 {
-			err = fmt.Errorf("%s is empty", path)
-		}
-		if err != nil {
-			mistakes = append(mistakes, fmt.Errorf("%s: %w", key, err))
-		}
-		return string(text)
-	}
-	files := tlsFiles{
-		ca:       read("ca-file", p.CAFile),
-		cert:     read("cert-file", p.CertFile),
-		key:      read("key-file", cmp.Or(p.KeyFile, p.CertFile)),
-		insecure: p.Verify != nil && !*p.Verify,
-	}
-	_, err := files.config()
-	return files, errors.Join(append(mistakes, err)...)
-}
-
-func (f tlsFiles) config() (*tls.Config, error) {
-	config := &tls.Config{InsecureSkipVerify: f.insecure}
-	var mistakes []error
-	if f.ca != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(f.ca)) {
-			mistakes = append(mistakes, errors.New("ca-file (cacert) holds no PEM certificate"))
-		}
-	}
-	if f.cert != "" || f.key != "" {
-		pair, err := tls.X509KeyPair([]byte(f.cert), []byte(f.key))
-		if err != nil {
-			mistakes = append(mistakes, fmt.Errorf("cert-file and key-file must hold a PEM certificate and its key: %w", err))
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, errors.Join(mistakes...)
-}
-
-func (f tlsFiles) transport() http.RoundTripper {
-	config, _ := f.config() // checked when the files were read
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		TLSClientConfig:     config,
-		TLSHandshakeTimeout: 10 * time.Second,
-		IdleConnTimeout:     time.Minute,
-		MaxIdleConnsPerHost: 16,
-	}
 }

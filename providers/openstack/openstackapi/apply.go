@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/pooledit"
 )
 
 const (
@@ -28,12 +29,6 @@ var (
 	opReplaceMembers = providers.Operation{Name: "os_load-balancer_api:member:put", Write: true}
 )
 
-// edit adds or removes one member.
-type edit struct {
-	providers.Member
-	add bool
-}
-
 // poolWriter is one run of Apply.
 type poolWriter struct {
 	*pool
@@ -42,30 +37,23 @@ type poolWriter struct {
 	noAdditive bool
 	// overQuota stands for every further addition, and stuck for every edit.
 	overQuota, stuck error
-	accepted         []edit
+	accepted         []pooledit.Edit
 	failures         []providers.MemberError
 }
 
 func (p *pool) Apply(ctx context.Context, change providers.Change) []providers.MemberError {
-	var edits []edit
-	for _, m := range change.Add {
-		edits = append(edits, edit{m, true})
-	}
-	for _, m := range change.Remove {
-		edits = append(edits, edit{m, false})
-	}
 	w := &poolWriter{pool: p, serial: p.cloud.settings.SerialMemberWrites}
-	w.apply(ctx, edits)
+	w.apply(ctx, pooledit.Of(change))
 	w.confirm(ctx)
 	return w.failures
 }
 
 // apply halves a batch that Octavia refuses as a whole, until it has found the
 // members at fault.
-func (w *poolWriter) apply(ctx context.Context, edits []edit) {
+func (w *poolWriter) apply(ctx context.Context, edits []pooledit.Edit) {
 	if w.overQuota != nil {
 		additions := 0
-		for additions < len(edits) && edits[additions].add {
+		for additions < len(edits) && edits[additions].Add {
 			additions++
 		}
 		w.fail(edits[:additions], w.overQuota)
@@ -109,24 +97,19 @@ func blamesMember(err error) bool {
 	return errors.Is(err, providers.ErrQuota) || octaviaLacks(err)
 }
 
-func (w *poolWriter) fail(edits []edit, err error) {
-	for _, e := range edits {
-		w.failures = append(w.failures, providers.MemberError{Member: e.Member, Err: err})
-	}
+func (w *poolWriter) fail(edits []pooledit.Edit, err error) {
+	w.failures = append(w.failures, pooledit.Failures(edits, err)...)
 }
 
 // write reads and writes again after a conflict, which is either another write
 // in progress or a member that someone has just added.
-func (w *poolWriter) write(ctx context.Context, edits []edit) (err error) {
+func (w *poolWriter) write(ctx context.Context, edits []pooledit.Edit) error {
 	// Two batches that rest on the same read would undo each other.
-	stored, _ := w.cloud.writeTurns.LoadOrStore(w.balancer.ID, make(chan struct{}, 1))
-	turn := stored.(chan struct{})
-	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	unlock, err := w.cloud.writing.Lock(ctx, w.balancer.ID)
+	if err != nil {
+		return err
 	}
+	defer unlock()
 	for attempt := range writeAttempts {
 		if err := providers.Sleep(ctx, time.Duration(attempt)*firstPoll); err != nil {
 			return err
@@ -156,10 +139,10 @@ func (w *poolWriter) write(ctx context.Context, edits []edit) (err error) {
 
 // requestFor reports no change if the members are as wanted: even an identical
 // list would lock the load balancer.
-func (w *poolWriter) requestFor(members []member, edits []edit) (_ request, changes bool) {
+func (w *poolWriter) requestFor(members []member, edits []pooledit.Edit) (_ request, changes bool) {
 	unwanted, present := map[string]bool{}, map[string]bool{}
 	for _, e := range edits {
-		unwanted[e.Key] = !e.add
+		unwanted[e.Key] = !e.Add
 	}
 	wanted := make([]memberSettings, 0, len(members)+len(edits))
 	var removed []member
@@ -173,7 +156,7 @@ func (w *poolWriter) requestFor(members []member, edits []edit) (_ request, chan
 	}
 	kept, monitorPort := len(wanted), sharedMonitorPort(members, w.port)
 	for _, e := range edits {
-		if e.add && !present[e.Key] {
+		if e.Add && !present[e.Key] {
 			present[e.Key] = true
 			wanted = append(wanted, newMember(e.Member, monitorPort))
 		}
@@ -277,7 +260,7 @@ func (w *poolWriter) confirm(ctx context.Context) {
 	}
 	for _, e := range w.accepted {
 		if err := broken[e.Key]; err != nil {
-			w.fail([]edit{e}, err)
+			w.fail([]pooledit.Edit{e}, err)
 		}
 	}
 }

@@ -8,11 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"sync"
 
 	"github.com/gophercloud/gophercloud/v2"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/keylock"
 	"github.com/cloudhook-dev/cloudhook/providers/openstack"
 )
 
@@ -23,8 +23,7 @@ type Cloud struct {
 	scopes   scopeHistory
 
 	flavorLabels, networkNames sideTable
-	// writeTurns holds a chan struct{} for each load balancer that was written to.
-	writeTurns sync.Map
+	writing                    keylock.Locks // by load balancer
 }
 
 var (
@@ -66,7 +65,8 @@ func New(_ context.Context, options providers.Options) (*Cloud, error) {
 }
 
 // Clients are a fork's own service clients, logged in to one project with
-// Identity v3. They are not changed. LoadBalancer is needed only for pools.
+// Identity v3. They are not changed, so redirects and the size of replies are
+// for their HTTPClient to limit. LoadBalancer is needed only for pools.
 type Clients struct {
 	Compute, Network, LoadBalancer *gophercloud.ServiceClient
 }
@@ -74,7 +74,7 @@ type Clients struct {
 // NewFromClients returns a Cloud that leaves logging in to the clients.
 func NewFromClients(clients Clients, settings Settings) (*Cloud, error) {
 	if clients.Compute == nil || clients.Network == nil {
-		return nil, errors.New("OpenStack needs both a Compute and a Network client")
+		return nil, errors.New("openstackapi: Clients.Compute and Clients.Network are both needed")
 	}
 	borrowed := &borrowedClients{clients: clients, region: settings.Region}
 	if _, err := borrowed.current(context.Background()); err != nil {

@@ -111,7 +111,7 @@ func (k *keystone) login(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	provider.HTTPClient.Transport = limitedReplies{k.transport}
+	provider.HTTPClient = newHTTPClient(k.transport)
 	provider.UserAgent.Prepend("cloudhook")
 	identity, err := gopherstack.NewIdentityV3(provider, gophercloud.EndpointOpts{})
 	if err != nil {

@@ -3,27 +3,19 @@ package openstackapi
 import (
 	"context"
 	"regexp"
-	"strings"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/label"
 )
-
-const maxLabelLength = 63
 
 // No policy rule guards the list of flavors.
 var opListFlavors = providers.Operation{Name: "os_compute_api:flavors"}
 
-var notInLabels = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
+var unfitForLabel = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
 
 // labelValue rewrites text as upstream does a zone, except that the result is
 // valid even where it had to be cut.
-func labelValue(text string) string {
-	if notInLabels.MatchString(text) {
-		text = notInLabels.ReplaceAllString(text, "-")
-	}
-	text = strings.Trim(text, "-_.")
-	return strings.TrimRight(text[:min(len(text), maxLabelLength)], "-_.")
-}
+func labelValue(text string) string { return label.Value(text, unfitForLabel, "-") }
 
 func isLabelValue(text string) bool { return text != "" && labelValue(text) == text }
 
@@ -50,12 +42,12 @@ func (c *Cloud) readFlavorLabels(ctx context.Context) (map[string]string, error)
 	flavors, err := list[named](ctx, c, request{op: opListFlavors, service: nova, path: "flavors"}, "flavors")
 	labels := make(map[string]string, len(flavors))
 	for _, flavor := range flavors {
-		label := flavor.Name
-		if !isLabelValue(label) {
-			label = flavor.ID
-			labels[flavorRef{Name: flavor.Name}.tableKey()] = label
+		value := flavor.Name
+		if !isLabelValue(value) {
+			value = flavor.ID
+			labels[flavorRef{Name: flavor.Name}.tableKey()] = value
 		}
-		labels[flavorRef{ID: flavor.ID}.tableKey()] = label
+		labels[flavorRef{ID: flavor.ID}.tableKey()] = value
 	}
 	delete(labels, "")
 	return labels, err

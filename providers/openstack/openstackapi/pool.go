@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
-	"github.com/cloudhook-dev/cloudhook/providers/openstack"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/uuids"
 )
 
 var (
@@ -148,7 +148,7 @@ func (m member) inError() error {
 }
 
 func (c *Cloud) findPool(ctx context.Context, id string) (poolInfo, error) {
-	if openstack.IsUUID(id) {
+	if uuids.Valid(id) {
 		info, err := get[poolInfo](ctx, c, request{op: opGetPool, service: octavia, path: "lbaas/pools/" + strings.ToLower(id)}, "pool")
 		if octaviaLacks(err) {
 			err = withKind(err, providers.ErrNotFound)

@@ -14,6 +14,7 @@ import (
 	networking "github.com/nutanix/ntnx-api-golang-clients/networking-go-client/v4/models/networking/v4/config"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/pooledit"
 )
 
 const (
@@ -23,31 +24,19 @@ const (
 	maxRejections = 32
 )
 
-// edit adds or removes one member.
-type edit struct {
-	providers.Member
-	remove bool
-}
-
 // Apply makes the change in one write. Flow rejects a write whole and need not
 // say for which target, so a rejected one is halved until the culprits are alone.
 func (p *pool) Apply(ctx context.Context, change providers.Change) []providers.MemberError {
-	var edits []edit
-	for _, member := range change.Add {
-		edits = append(edits, edit{member, false})
-	}
-	// Shuffled, so that the same bad members do not use up every pass's rejections.
-	rand.Shuffle(len(edits), func(i, j int) { edits[i], edits[j] = edits[j], edits[i] })
-	for _, member := range change.Remove {
-		edits = append(edits, edit{member, true})
-	}
+	edits := pooledit.Of(change)
+	// Additions are shuffled, so that the same bad members do not use up every pass's rejections.
+	rand.Shuffle(len(change.Add), func(i, j int) { edits[i], edits[j] = edits[j], edits[i] })
 	if len(edits) == 0 {
 		return nil
 	}
 
 	var failures []providers.MemberError
 	rejections := 0
-	for batches := [][]edit{edits}; len(batches) > 0; {
+	for batches := [][]pooledit.Edit{edits}; len(batches) > 0; {
 		batch := batches[0]
 		batches = batches[1:]
 		err := p.write(ctx, batch)
@@ -55,21 +44,19 @@ func (p *pool) Apply(ctx context.Context, change providers.Change) []providers.M
 			rejections++
 			batches = slices.Insert(batches, 0, halves(batch)...)
 		} else if err != nil {
-			for _, e := range batch {
-				failures = append(failures, providers.MemberError{Member: e.Member, Err: err})
-			}
+			failures = append(failures, pooledit.Failures(batch, err)...)
 		}
 	}
 	return failures
 }
 
 // halves parts additions from removals first, since removals are seldom at fault.
-func halves(batch []edit) [][]edit {
-	at := slices.IndexFunc(batch, func(e edit) bool { return e.remove })
+func halves(batch []pooledit.Edit) [][]pooledit.Edit {
+	at := slices.IndexFunc(batch, func(e pooledit.Edit) bool { return !e.Add })
 	if at <= 0 {
 		at = len(batch) / 2
 	}
-	return [][]edit{batch[:at], batch[at:]}
+	return [][]pooledit.Edit{batch[:at], batch[at:]}
 }
 
 func isRejection(err error) bool {
@@ -79,7 +66,7 @@ func isRejection(err error) bool {
 }
 
 // write applies edits to the session as it is now.
-func (p *pool) write(ctx context.Context, edits []edit) error {
+func (p *pool) write(ctx context.Context, edits []pooledit.Edit) error {
 	for conflicts := 0; ; conflicts++ {
 		current, err := p.client.getSession(ctx, p.session.id)
 		if err != nil {
@@ -99,16 +86,16 @@ func (p *pool) write(ctx context.Context, edits []edit) error {
 	}
 }
 
-func edited(targets []networking.NicTarget, edits []edit, port int) (_ []networking.NicTarget, changed bool) {
+func edited(targets []networking.NicTarget, edits []pooledit.Edit, port int) (_ []networking.NicTarget, changed bool) {
 	present, removed := map[string]bool{}, map[string]bool{}
 	for _, target := range targets {
 		present[keyOf(target)] = true
 	}
 	for _, e := range edits {
 		switch {
-		case e.remove && present[e.Key]:
+		case !e.Add && present[e.Key]:
 			removed[e.Key], changed = true, true
-		case !e.remove && !present[e.Key]:
+		case e.Add && !present[e.Key]:
 			added := networking.NewNicTarget()
 			nicID, _, _ := strings.Cut(e.Key, ":")
 			added.VirtualNicReference, added.Port = &nicID, &port

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/cloudhook-dev/cloudhook/providers"
-	"github.com/cloudhook-dev/cloudhook/providers/openstack"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/uuids"
 )
 
 var (
@@ -53,7 +53,7 @@ func (c *Cloud) List(ctx context.Context) ([]*providers.Instance, error) {
 	}
 	seen := make(map[string]bool, len(servers))
 	servers = slices.DeleteFunc(servers, func(s *server) bool {
-		if s == nil || s.inDownCell() || seen[s.ID] || !openstack.IsUUID(s.ID) {
+		if s == nil || s.inDownCell() || seen[s.ID] || !uuids.Valid(s.ID) {
 			return true
 		}
 		seen[s.ID] = true
@@ -85,7 +85,7 @@ func (c *Cloud) Locate(ctx context.Context, ids []string) ([]*providers.Instance
 	var found []*providers.Instance
 	asked := map[string]bool{}
 	for _, id := range ids {
-		if id = strings.ToLower(id); asked[id] || !openstack.IsUUID(id) {
+		if id = strings.ToLower(id); asked[id] || !uuids.Valid(id) {
 			continue
 		}
 		asked[id] = true

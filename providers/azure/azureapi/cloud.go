@@ -17,10 +17,10 @@ import (
 
 	"github.com/cloudhook-dev/cloudhook/providers"
 	"github.com/cloudhook-dev/cloudhook/providers/azure"
+	"github.com/cloudhook-dev/cloudhook/providers/internal/keylock"
 )
 
-// Cloud is one Azure subscription. It implements [providers.Cloud],
-// [providers.Locator], [providers.Pools] and [providers.OutboundPoolFinder].
+// Cloud is one Azure subscription.
 type Cloud struct {
 	settings Settings
 	// resources reaches machines and their interfaces; balancers, load balancers.
@@ -29,8 +29,15 @@ type Cloud struct {
 	groups    *groupSet
 	locator   *locator
 	frontends frontendCache
-	writing   resourceLocks
+	writing   keylock.Locks
 }
+
+var (
+	_ providers.Cloud              = (*Cloud)(nil)
+	_ providers.Locator            = (*Cloud)(nil)
+	_ providers.Pools              = (*Cloud)(nil)
+	_ providers.OutboundPoolFinder = (*Cloud)(nil)
+)
 
 // Settings say where the cluster lives. The first two are required.
 type Settings struct {
@@ -72,10 +79,11 @@ func New(_ context.Context, options providers.Options) (*Cloud, error) {
 	return NewFromClients(clients, config.settings(options.Cluster))
 }
 
-// NewFromClients returns a Cloud that sends its requests through clients.
+// NewFromClients returns a Cloud that sends its requests through clients. It
+// makes no call.
 func NewFromClients(clients Clients, settings Settings) (*Cloud, error) {
 	if clients.Resources == nil {
-		return nil, errors.New("azureapi: Clients.Resources is nil; make one with arm.NewClient")
+		return nil, errors.New("azureapi: Clients.Resources is needed; make one with arm.NewClient")
 	}
 	if err := settings.validate(); err != nil {
 		return nil, err

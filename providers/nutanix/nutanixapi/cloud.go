@@ -9,6 +9,7 @@ package nutanixapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -67,12 +68,23 @@ func New(_ context.Context, options providers.Options) (*Cloud, error) {
 	return newCloud(source, config.settings(), options.Transport)
 }
 
-// NewFromEnvironment is for a fork that already has prism-go-client's source of
-// an address and credentials. transport may be nil.
-func NewFromEnvironment(environment types.Environment, settings Settings, transport http.RoundTripper) (*Cloud, error) {
+// Clients is what a fork has of prism-go-client. See the package comment for
+// why that is not one of its HTTP clients.
+type Clients struct {
+	// Environment is asked for the address and credentials every few seconds.
+	Environment types.Environment
+	// Transport, if set, carries every request in place of the network.
+	Transport http.RoundTripper
+}
+
+// NewFromClients returns a Cloud that logs in as the environment says. It makes no call.
+func NewFromClients(clients Clients, settings Settings) (*Cloud, error) {
+	if clients.Environment == nil {
+		return nil, errors.New("nutanixapi: Clients.Environment is needed")
+	}
 	return newCloud(func(context.Context) (*types.ManagementEndpoint, error) {
-		return environment.GetManagementEndpoint(nil)
-	}, settings, transport)
+		return clients.Environment.GetManagementEndpoint(nil)
+	}, settings, clients.Transport)
 }
 
 func newCloud(source endpointSource, settings Settings, transport http.RoundTripper) (*Cloud, error) {

@@ -1,0 +1,86 @@
+package openstackapi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"github.com/cloudhook-dev/cloudhook/providers"
+)
+
+// refusal is a service's answer to a request that it did not carry out.
+type refusal struct {
+	request string
+	status  int
+	// code is Nova's name for the fault, or Octavia's side to blame. Both code
+	// and message are empty if the answer is not an OpenStack service's.
+	code, message string
+}
+
+func (r refusal) Error() string {
+	if r.message == "" {
+		return fmt.Sprintf("%s: status %d, with no OpenStack error in the reply", r.request, r.status)
+	}
+	return fmt.Sprintf("%s: status %d: %.300q", r.request, r.status, r.message)
+}
+
+// refusalOf returns the zero value for any other error, a failed login included.
+func refusalOf(err error) refusal {
+	refused, _ := errors.AsType[refusal](err)
+	return refused
+}
+
+func classify(err error) error {
+	reply, answered := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
+	if !answered {
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return &providers.Error{Kind: providers.ErrUnavailable, Err: err}
+		}
+		return err
+	}
+	target, _, _ := strings.Cut(reply.URL, "?")
+	refused := refusal{request: reply.Method + " " + target, status: reply.Actual}
+	refused.code, refused.message = parseFault(reply.Body)
+	failure := providers.HTTPError(reply.Actual, reply.ResponseHeader, refused)
+	switch {
+	case refused.status == http.StatusForbidden && strings.HasPrefix(refused.message, "Quota has been met"):
+		failure.Kind = providers.ErrQuota
+	case refused.status == http.StatusRequestEntityTooLarge && failure.RetryAfter > 0:
+		// Rate limiters that predate 429 answer so.
+		failure.Kind = providers.ErrThrottled
+	case refused.status == http.StatusNotImplemented:
+		// Octavia's provider cannot do this, now or later.
+		failure.Kind = nil
+	}
+	return failure
+}
+
+// parseFault reads Octavia's flat error, or the others' {"<code>": {"message": ...}}.
+func parseFault(body []byte) (code, message string) {
+	var flat struct{ FaultCode, FaultString string }
+	if json.Unmarshal(body, &flat) == nil && flat.FaultString != "" {
+		return flat.FaultCode, flat.FaultString
+	}
+	var nested map[string]struct{ Message string }
+	if json.Unmarshal(body, &nested) == nil && len(nested) == 1 {
+		for code, fault := range nested {
+			return code, fault.Message
+		}
+	}
+	return "", ""
+}
+
+// withKind gives a failed call the kind that only its caller can tell.
+func withKind(err, kind error) error {
+	failure := providers.Error{Err: err}
+	if known, ok := errors.AsType[*providers.Error](err); ok {
+		failure = *known
+	}
+	failure.Kind = kind
+	return &failure
+}
