@@ -23,7 +23,8 @@ func TestMigrationAndRollbackAsTheManualHasThem(t *testing.T) {
 	old := cluster.LaunchWithoutHook(inVPCWithoutDomain)
 	old.PrepareForHook()
 	old.Boot()
-	old.Join(rig.JoinOptions{Name: longName})
+	// These stand in for what a built-in provider would have chosen.
+	old.Join(rig.JoinOptions{Name: longName, KubeletArgs: map[string]string{"provider-id": old.ProviderID}})
 	nodes := map[*rig.Machine]rig.NodeState{
 		old:          isSameAs(cluster.WaitForNode(longName, rig.Ready)),
 		controlPlane: isSameAs(cluster.Node(controlPlane.NodeName)),
