@@ -59,7 +59,7 @@ func TestRequestsThatAreNeverApproved(t *testing.T) {
 	t.Parallel()
 	cluster := rig.NewCluster(t, "openstack")
 	fleet := cluster.Cloud.Fleet()
-	ccm := cluster.StartCCM(rig.CCMOptions{})
+	ccm := cluster.StartCCM(rig.CCMOptions{Config: `modes: {servingCertificates: "off", clientCertificates: "off"}`})
 	live := cluster.AddMachine(cloudsim.Spec{})
 	cluster.WaitForNode(live.NodeName, rig.Initialised, rig.Recorded)
 	stopped, _ := addSilentNode(cluster)
@@ -120,6 +120,8 @@ func TestRequestsThatAreNeverApproved(t *testing.T) {
 	for _, refusal := range refusals {
 		waitForEvent(t, cluster, refusal.name, string(refusal.reason), refusal.evidence)
 	}
+
+	wantDiagnosis(t, cluster, diagnosis{"RequestPending", "/second", "was already admitted", csr.AdmitTag})
 
 	t.Log("the same requests without their faults pass, while the others stay pending")
 	submit(t, asToken, "good-client", csr.Client, client(latecomer.NodeName))

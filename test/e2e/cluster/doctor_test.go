@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -28,10 +30,11 @@ func (d diagnosis) matches(f doctor.Finding) bool {
 	return f.Code == d.code && strings.Contains(f.Object, d.object) && strings.Contains(f.Message, d.message) && strings.Contains(f.Fix, d.fix)
 }
 
-// wantDiagnosis waits until one run of doctor makes all these findings, and returns that run's.
-func wantDiagnosis(t *testing.T, c *rig.Cluster, wanted ...diagnosis) (findings []doctor.Finding) {
+// wantDiagnosis waits until one run of doctor makes all these findings.
+func wantDiagnosis(t *testing.T, c *rig.Cluster, wanted ...diagnosis) {
 	t.Helper()
 	examine := prepareDoctor(t, c)
+	var findings []doctor.Finding
 	c.Eventually("doctor has named "+wanted[0].code+" and its fix", func() (err error) {
 		if findings, err = examine(); err != nil {
 			return err
@@ -46,7 +49,6 @@ func wantDiagnosis(t *testing.T, c *rig.Cluster, wanted ...diagnosis) (findings 
 	for _, f := range findings {
 		t.Logf("doctor: %s %s %s: %s Fix: %s", f.Severity, f.Code, f.Object, f.Message, f.Fix)
 	}
-	return findings
 }
 
 // wantHealthy waits until doctor, which tolerates no passing state here, finds nothing.
@@ -71,7 +73,7 @@ func prepareDoctor(t *testing.T, c *rig.Cluster) func() ([]doctor.Finding, error
 	return func() ([]doctor.Finding, error) {
 		var stderr bytes.Buffer
 		cmd := c.Command(rig.Program("kubectl-cloudhook"), "doctor", "-o", "json", "--grace=0s", "--as="+doctorRole,
-			"--cloud-provider="+c.CloudName, "--cloud-config="+c.CloudConfig.File, "--cloudhook-config="+config)
+			"--cloud-provider="+c.CloudName, "--cloud-config="+c.CloudConfig.File, "--cloudhook-config="+config, "--cloudhook-namespace="+rig.CCMNamespace)
 		cmd.Stderr = &stderr
 		out, exit := cmd.Output()
 		var report doctor.Report
@@ -95,9 +97,20 @@ func grantDoctorRoles(t *testing.T, c *rig.Cluster) {
 		check(t, err)
 		return
 	}
-	c.Kubectl("create", "--validate=false", "-f", rig.Checkout("deploy/doctor-rbac.yaml"))
+	namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: rig.CCMNamespace}}
+	if _, err := c.Client.CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		check(t, err)
+	}
+	manifest, err := os.ReadFile(rig.Checkout("deploy/doctor-rbac.yaml"))
+	check(t, err)
+	create := c.Command("kubectl", "create", "--validate=false", "--filename=-")
+	// The Role belongs in the namespace that cloudhook-ccm runs in.
+	create.Stdin = strings.NewReader(strings.ReplaceAll(string(manifest), "namespace: kube-system", "namespace: "+rig.CCMNamespace))
+	if out, err := create.CombinedOutput(); err != nil {
+		t.Fatalf("create doctor's roles: %v\n%s", err, out)
+	}
 	c.Kubectl("create", "clusterrolebinding", doctorRole, "--clusterrole", doctorRole, "--user", doctorRole)
-	c.Kubectl("-n", "kube-system", "create", "rolebinding", doctorRole, "--role", doctorRole, "--user", doctorRole)
+	c.Kubectl("-n", rig.CCMNamespace, "create", "rolebinding", doctorRole, "--role", doctorRole, "--user", doctorRole)
 	for secret := range c.CloudConfig.Secrets {
 		role := doctorRole + "-" + secret
 		c.Kubectl("-n", "kube-system", "create", "role", role, "--verb=get", "--resource=secrets", "--resource-name="+secret)

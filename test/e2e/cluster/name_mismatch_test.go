@@ -32,11 +32,12 @@ func TestNodeBootsUnderEC2sNameWhateverDHCPSays(t *testing.T) {
 	t.Parallel()
 	t.Run("without the hook it has the short name and no provider ID", func(t *testing.T) {
 		t.Parallel()
-		cluster := rig.SharedCluster(t, "aws")
+		cluster := rig.NewCluster(t, "aws")
 		machine := cluster.LaunchWithoutHook(withoutDomain("144"))
 		machine.Boot()
 		machine.Join(rig.JoinOptions{KubeletArgs: externalProvider})
 		cluster.WaitForNode("ip-10-0-200-144", rig.Ready, rig.HasProviderID(""))
+		wantDiagnosis(t, cluster, diagnosis{"NameNotResolvable", "Node/ip-10-0-200-144", machine.NodeName, machine.ProviderID})
 	})
 
 	t.Run("with the hook it has both right", func(t *testing.T) {
@@ -68,7 +69,7 @@ func TestRegisteredNodeKeepsItsNameThroughMigration(t *testing.T) {
 
 	t.Run("without the hook it is locked out", func(t *testing.T) {
 		t.Parallel()
-		cluster := rig.SharedCluster(t, "aws")
+		cluster := rig.NewCluster(t, "aws")
 		machine := cluster.LaunchWithoutHook(withoutDomain("146"))
 		joinInTree(cluster, machine, machine.NodeName)
 		migrate(machine)
@@ -78,6 +79,8 @@ func TestRegisteredNodeKeepsItsNameThroughMigration(t *testing.T) {
 		if cluster.Node(machine.OSHostname) != nil {
 			t.Errorf("the kubelet registered as %s with a certificate for %s", machine.OSHostname, machine.NodeName)
 		}
+		wantDiagnosis(t, cluster, diagnosis{"KubeletNameMismatch", "Node/" + machine.NodeName,
+			"calls itself " + machine.OSHostname + ",", "--hostname-override=" + machine.NodeName})
 	})
 
 	for name, test := range map[string]struct{ lastByte, registered string }{

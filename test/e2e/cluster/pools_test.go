@@ -95,10 +95,7 @@ func TestNotReadyNodeGetsItsWayOut(t *testing.T) {
 	if rig.Ready.Holds(r.Node(machine.NodeName)) {
 		t.Fatal("the node became Ready outside the pool")
 	}
-	doctor := r.Command(rig.Program("kubectl-cloudhook"), "doctor", "--cloud-provider=azure", "--cloud-config="+r.CloudConfig.File, "--grace=0s")
-	if report, err := doctor.CombinedOutput(); err == nil || !strings.Contains(string(report), "OutboundMemberMissing") {
-		t.Errorf("doctor ended with %v and does not name the cause:\n%s", err, report)
-	}
+	wantDiagnosis(t, r.Cluster, diagnosis{"OutboundMemberMissing", "Node/" + machine.NodeName, r.public, "{role: outbound, id: " + r.public + "}"})
 
 	ccm.SetConfig(r.config("on"))
 	r.WaitForNode(machine.NodeName, rig.Ready)

@@ -116,7 +116,7 @@ func TestRecreatedMachineWhoseRequestIsHeld(t *testing.T) {
 	t.Log("control: without succession the request stays pending")
 	waitForEvent(t, r.Cluster, r.oldNode.Name, "WouldRetire", "")
 	request := waitForPendingRequest(t, r.Cluster, csr.Client)
-	waitForEvent(t, r.Cluster, request, "NameHeld", "another machine's")
+	waitForEvent(t, r.Cluster, request, "NameHeld", "Node worker-0 is")
 	wantDiagnosis(t, r.Cluster,
 		diagnosis{"InstanceGone", "Node/worker-0", machine.ID + " has the same name", "cloudhook-ccm retires such Nodes"},
 		diagnosis{"RequestPending", request, "a Node of that name already exists", "kubectl delete node/worker-0"})

@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,8 +39,12 @@ func TestEveryReplicaOnTheFirstNode(t *testing.T) {
 
 	t.Log("control: nothing moves them, and doctor names the cause and a fix")
 	var findings []doctor.Finding
-	c.Eventually("doctor finds only the stacked routers", func() error {
-		if findings = findingsOnRouters(t, c); len(findings) != 1 || findings[0].Code != "ReplicasOnOneNode" || findings[0].Object != "Deployment/default/router" {
+	examine := prepareDoctor(t, c)
+	c.Eventually("doctor finds only the stacked routers", func() (err error) {
+		if findings, err = examine(); err != nil {
+			return err
+		}
+		if len(findings) != 1 || findings[0].Code != "ReplicasOnOneNode" || findings[0].Object != "Deployment/default/router" {
 			return fmt.Errorf("it finds %+v", findings)
 		}
 		return nil
@@ -79,9 +82,7 @@ func TestEveryReplicaOnTheFirstNode(t *testing.T) {
 	if evicted := ccm.Metric("cloudhook_spread_evictions_total", `result="evicted"`); evicted != 1 {
 		t.Errorf("%v pods were evicted, want 1", evicted)
 	}
-	if findings := findingsOnRouters(t, c); len(findings) > 0 {
-		t.Errorf("doctor still finds %+v", findings)
-	}
+	wantHealthy(t, c)
 }
 
 func deployRouters(t *testing.T, c *rig.Cluster) {
@@ -170,14 +171,4 @@ func watchReadyRouters(t *testing.T, c *rig.Cluster) func() int {
 		watching.Wait()
 		return fewest
 	}
-}
-
-func findingsOnRouters(t *testing.T, c *rig.Cluster) []doctor.Finding {
-	t.Helper()
-	out, err := c.Command(rig.Program("kubectl-cloudhook"), "doctor", "--cloud-provider=aws", "--cloud-config="+c.CloudConfig.File, "--output=json").Output()
-	var report doctor.Report
-	if json.Unmarshal(out, &report) != nil || len(report.Skipped) > 0 {
-		t.Fatalf("doctor did not make every check (%v): %s", err, out)
-	}
-	return report.Findings
 }

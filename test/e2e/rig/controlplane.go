@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"embed"
 	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -33,6 +35,8 @@ const (
 	apiAddress     = BridgeAddress + ":6443"
 	bootstrapToken = "abcdef.0123456789abcdef"
 )
+
+var nodeGrace = flag.Duration("node-grace", 12*time.Second, "how long a silent Node stays Ready; Kubernetes' default is 50s")
 
 //go:embed files
 var files embed.FS
@@ -168,7 +172,7 @@ func (p *ControlPlane) startControllers() error {
 		p.run("kube-controller-manager", append(common, "--controllers=*,bootstrapsigner",
 			"--root-ca-file=ca.crt", "--service-account-private-key-file=sa.key",
 			"--cluster-signing-cert-file=ca.crt", "--cluster-signing-key-file=ca.key",
-			"--node-monitor-period=1s", "--node-monitor-grace-period=12s")...))
+			"--node-monitor-period=1s", "--node-monitor-grace-period="+nodeGrace.String())...))
 }
 
 // prepareForJoins does the part of `kubeadm init` that `kubeadm join` relies on.
