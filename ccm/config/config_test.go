@@ -57,10 +57,13 @@ func TestEveryWayToSaveAConfigGivesTheSame(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for text, wants := range map[string][]string{
-		"":                                   {"empty"},
-		clean + "---\n" + clean:              {"several"},
-		clean + "modes: {}\n":                {"modes", "already set"},
-		header + "pools: [{id: a, port: x}]": {"pools.port"},
+		"":                                           {"empty"},
+		header + "modes:\n\tpools: on":               {"line 4", "tab"},
+		"apiVersion:\u00a0x\nkind: Config":           {"line 1", "no-break"},
+		"```yaml\n" + clean:                          {"line 1", "fence"},
+		clean + "---\n" + clean:                      {"several"},
+		clean + "modes: {}\n":                        {"modes", "already set"},
+		header + "pools: [{id: a, port: x}]":         {"pools.port"},
 		header + "succession: {detachTimeout: soon}": {"soon"},
 		"kind: Config\nmodes: {pools: maybe, Spread: off}\nbudget: {readBurst: -1}\npools: [{id: a, role: sideways, instance: {}}]": {
 			"apiVersion", `modes.pools is "maybe"`, "modes.Spread", "budget", "sideways", "pools[0].instance",

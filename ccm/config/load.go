@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	strictjson "sigs.k8s.io/json"
@@ -67,7 +68,7 @@ func onlyDocument(text []byte) ([]byte, error) {
 		}
 		switch {
 		case err != nil:
-			return nil, err
+			return nil, fmt.Errorf("%w%s", err, pastingHint(text))
 		case string(document) == "null":
 		case only != nil:
 			return nil, errors.New("there are several YAML documents; merge them into one")
@@ -79,4 +80,20 @@ func onlyDocument(text []byte) ([]byte, error) {
 		return nil, fmt.Errorf("the file is empty; start it with apiVersion: %s and kind: %s", APIVersion, Kind)
 	}
 	return only, nil
+}
+
+// pastingHint names what YAML's own errors do not: characters that came along
+// with pasted text, and that an editor does not show.
+func pastingHint(text []byte) string {
+	for i, line := range strings.Split(string(text), "\n") {
+		switch {
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf("; line %d is indented with a tab, and YAML needs spaces", i+1)
+		case strings.ContainsRune(line, '\u00a0'):
+			return fmt.Sprintf("; line %d has a no-break space, so type it again", i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("; line %d is a Markdown fence, so delete it", i+1)
+		}
+	}
+	return ""
 }
