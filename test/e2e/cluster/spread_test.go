@@ -29,7 +29,7 @@ func TestEveryReplicaOnTheFirstNode(t *testing.T) {
 	t.Parallel()
 	c := rig.NewCluster(t, "aws")
 	const settle = "\nspread: {settle: 2s}"
-	ccm := c.StartCCM(rig.CCMOptions{Config: `modes: {spread: "observe"}` + settle})
+	ccm := c.StartCCM(rig.CCMOptions{Config: `modes: {spread: "observe"}` + settle, Pods: 1})
 	first := c.AddMachine(cloudsim.Spec{})
 	c.WaitForNode(first.NodeName, rig.Initialised)
 	deployRouters(t, c)

@@ -93,7 +93,7 @@ func (ccm *CCM) start(values Values, rendered Rendered) {
 	} else {
 		ccm.installation = c.startCCMProcess(rendered, ccm.options.Args)
 	}
-	log := ccm.installation.Log
+	log := ccm.Log // this installation's, even after SetConfig has replaced it
 	c.t.Cleanup(func() {
 		for line := range strings.Lines(log()) {
 			if HasLine(line, "system:serviceaccount:"+CCMNamespace, " cannot ") == nil {
