@@ -1,6 +1,7 @@
 # All that `kubectl cloudhook doctor` asks of the cluster. Grant it with:
 #   kubectl create clusterrolebinding cloudhook-doctor --clusterrole cloudhook-doctor --user NAME
-#   kubectl -n kube-system create rolebinding cloudhook-doctor --role cloudhook-doctor --user NAME
+# and, if the cluster runs cloudhook-ccm, in its namespace:
+#   kubectl -n cloudhook create rolebinding cloudhook-doctor --clusterrole cloudhook-doctor-admissions --user NAME
 # A cloud config that refers to a Secret or ConfigMap also needs `get` on that one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,11 +31,11 @@ rules:
     verbs: [get]
 ---
 # Only to tell whether a pending request's instance has been admitted before.
+# Bind it in one namespace only. It is no Role, as that namespace may not exist.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
+kind: ClusterRole
 metadata:
-  name: cloudhook-doctor
-  namespace: kube-system
+  name: cloudhook-doctor-admissions
 rules:
   - apiGroups: [""]
     resources: [configmaps]

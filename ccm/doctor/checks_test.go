@@ -3,12 +3,15 @@ package doctor_test
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -79,6 +82,51 @@ func TestNodes(t *testing.T) {
 	})
 }
 
+func TestFixes(t *testing.T) {
+	inWorld(t, "no placeholder can be pasted into the provider ID", "aws", func(t *testing.T, w *world) {
+		w.join(cloudsim.Spec{})
+		w.join(cloudsim.Spec{}).withID("")
+		w.options.Cloud = nil
+		if fix := w.want("warning ProviderIDMissing").Findings[0].Fix; strings.Contains(fix, "kubectl patch") {
+			t.Errorf("it patches in an ID that it cannot know: %s", fix)
+		}
+	})
+	inWorld(t, "a Node that is out of service is not tainted again", "aws", func(t *testing.T, w *world) {
+		gone := w.join(cloudsim.Spec{}).silence()
+		w.sim.Fleet().Delete(gone.ID)
+		gone.node.Spec.Taints = []v1.Taint{{Key: v1.TaintNodeOutOfService, Effect: v1.TaintEffectNoExecute}}
+		w.add(&storagev1.VolumeAttachment{ObjectMeta: meta("", "csi-1"), Spec: storagev1.VolumeAttachmentSpec{NodeName: gone.NodeName}})
+		if fix := w.want("error InstanceGone", "error VolumesLeftAttached").Findings[1].Fix; !strings.Contains(fix, "attacher's log") {
+			t.Errorf("it should point at the attacher: %s", fix)
+		}
+	})
+}
+
+func TestCost(t *testing.T) {
+	inWorld(t, "pods do not wait for Nodes", "aws", func(t *testing.T, w *world) {
+		w.options.Progress = func(status string) {
+			if status != "Reading Nodes" {
+				return
+			}
+			synctest.Wait()
+			if !slices.ContainsFunc(w.client.Actions(), func(a clienttesting.Action) bool { return a.Matches("list", "pods") }) {
+				t.Error("pods were not listed while Nodes were held up")
+			}
+		}
+		w.examine()
+	})
+	inWorld(t, "a migration check makes no call per node", "aws", func(t *testing.T, w *world) {
+		for range 30 {
+			w.join(cloudsim.Spec{}).uninitialize().node.Annotations = map[string]string{cloudproviderapi.AnnotationAlphaProvidedIPAddr: "192.0.2.7"}
+		}
+		w.options.Migration = true
+		w.want("error NodeUninitialized", "error MigrationChangesNode")
+		if calls := w.sim.Wire().Counts().Total; calls > 5 {
+			t.Errorf("%d calls", calls)
+		}
+	})
+}
+
 func TestRequests(t *testing.T) {
 	inWorld(t, "requests", "openstack", func(_ *testing.T, w *world) {
 		a, b := w.join(cloudsim.Spec{}), w.join(cloudsim.Spec{})
@@ -92,6 +140,42 @@ func TestRequests(t *testing.T) {
 		w.wantText(want...)
 		w.options.Cloud = nil
 		w.want(want...)
+	})
+	inWorld(t, "one that a later request overtook is no finding", "openstack", func(_ *testing.T, w *world) {
+		w.request("csr-before-joining", bootstrapper, "worker-1")
+		time.Sleep(time.Minute)
+		m := w.join(cloudsim.Spec{Name: "worker-1"})
+		serving := func(name string) *certificatesv1.CertificateSigningRequest {
+			time.Sleep(time.Second)
+			return w.request(name, "system:node:"+m.NodeName, m.NodeName, m.NodeName)
+		}
+		serving("csr-given-up")
+		serving("csr-issued").Status = certificatesv1.CertificateSigningRequestStatus{
+			Conditions: []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateApproved}}, Certificate: []byte("issued"),
+		}
+		w.want()
+		serving("csr-next")
+		w.options.Grace = 1
+		time.Sleep(time.Second)
+		w.want("warning RequestPending")
+	})
+	inWorld(t, "a renewal has the same fix without the cloud", "openstack", func(t *testing.T, w *world) {
+		name := w.join(cloudsim.Spec{}).NodeName
+		w.request("csr-1", "system:node:"+name, name)
+		with := w.want("error RequestPending").Findings[0]
+		w.options.Cloud = nil
+		if without := w.want("error RequestPending").Findings[0]; without.Fix != with.Fix || without.Message != with.Message {
+			t.Errorf("with the cloud %+v, without it %+v", with, without)
+		}
+	})
+	inWorld(t, "it is reported where cloudhook's namespace is closed or absent", "openstack", func(_ *testing.T, w *world) {
+		w.request("csr-1", bootstrapper, w.launch(cloudsim.Spec{}).NodeName)
+		w.prepare = func() {
+			w.client.PrependReactor("list", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
+				return true, nil, apierrors.NewForbidden(v1.Resource("configmaps"), "", errors.New("no role allows it"))
+			})
+		}
+		w.want("error RequestPending", "warning InstanceNotRegistered")
 	})
 }
 

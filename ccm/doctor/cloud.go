@@ -10,7 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/cloudhook-dev/cloudhook/ccm"
 	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
 	"github.com/cloudhook-dev/cloudhook/providers"
@@ -34,7 +36,9 @@ type cloudView struct {
 	snapshot  *inventory.Snapshot
 	instances []*providers.Instance
 	verdicts  map[string]verdict.Verdict
-	denials   denials
+	// metadata is what cloudhook-ccm would put on a Node, where a check needs that.
+	metadata map[string]*cloudprovider.InstanceMetadata
+	denials  denials
 }
 
 func (e *examination) readCloud(ctx context.Context) {
@@ -68,7 +72,9 @@ func (e *examination) readCloud(ctx context.Context) {
 
 func (e *examination) judgeNodes(ctx context.Context) {
 	judge := verdict.NewJudge(e.inventory, nodeLister{&e.cluster})
+	instances := ccm.NewInstances(e.inventory, nodeLister{&e.cluster}, ccm.Options{})
 	verdicts := make([]verdict.Verdict, len(e.nodes))
+	metadata := make([]*cloudprovider.InstanceMetadata, len(e.nodes))
 	var judging errgroup.Group
 	judging.SetLimit(parallelReads)
 	for i, node := range e.nodes {
@@ -77,15 +83,26 @@ func (e *examination) judgeNodes(ctx context.Context) {
 		}
 		judging.Go(func() error {
 			verdicts[i] = judge.Assess(ctx, node, wholeRun)
+			if verdicts[i].Answer != verdict.Exists || !e.options.Migration && !isUninitialized(node) {
+				return nil
+			}
+			// For a tainted Node the answer is the same, but may cost a read of its own.
+			untainted := *node
+			untainted.Spec.Taints = nil
+			var err error
+			if metadata[i], err = instances.InstanceMetadata(ctx, &untainted); err != nil {
+				verdicts[i] = verdict.Verdict{Answer: verdict.Unknown, Reason: verdict.CloudError, Message: err.Error(), Err: err}
+			}
 			return nil
 		})
 	}
 	_ = judging.Wait() // failures are in the verdicts
 
 	e.verdicts = make(map[string]verdict.Verdict, len(e.nodes))
+	e.metadata = map[string]*cloudprovider.InstanceMetadata{}
 	var unread []string
 	for i, v := range verdicts {
-		e.verdicts[e.nodes[i].Name] = v
+		e.verdicts[e.nodes[i].Name], e.metadata[e.nodes[i].Name] = v, metadata[i]
 		if v.Reason == verdict.CloudError {
 			e.denials.blame(v.Err)
 			unread = append(unread, e.nodes[i].Name)

@@ -35,8 +35,10 @@ type cluster struct {
 	lastHeartbeat time.Time
 	// managerLeases are those of cloud controller managers; nil if unread.
 	managerLeases []*coordinationv1.Lease
-	requests      []*certificatesv1.CertificateSigningRequest
 	workloads     []spread.Workload
+	// requests are the pending ones; approved holds when the latest like one was made.
+	requests []*certificatesv1.CertificateSigningRequest
+	approved map[pleaKey]time.Time
 
 	podCount int
 	// These three are by node name.
@@ -145,11 +147,18 @@ func (e *examination) readLeases(ctx context.Context) error {
 }
 
 func (e *examination) readRequests(ctx context.Context) error {
+	e.approved = map[pleaKey]time.Time{}
 	list := e.client.CertificatesV1().CertificateSigningRequests().List
 	return each(ctx, e, "certificate requests", list, metav1.ListOptions{}, func(request *certificatesv1.CertificateSigningRequest) {
-		if kind := csr.Kind(request.Spec.SignerName); (kind == csr.Serving || kind == csr.Client) && csr.IsPending(request) {
+		switch kind := csr.Kind(request.Spec.SignerName); {
+		case kind != csr.Serving && kind != csr.Client:
+		case csr.IsPending(request):
 			request.ManagedFields = nil
 			e.requests = append(e.requests, request)
+		case len(request.Status.Certificate) > 0:
+			if key := keyOf(request); request.CreationTimestamp.After(e.approved[key]) {
+				e.approved[key] = request.CreationTimestamp.Time
+			}
 		}
 	})
 }

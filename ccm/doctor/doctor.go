@@ -11,14 +11,18 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/cloudhook-dev/cloudhook/lbmembership"
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
 
-// DefaultGrace is the default of [Options.Grace].
-const DefaultGrace = 2 * time.Minute
+// The defaults of [Options.Grace] and [Options.Namespace].
+const (
+	DefaultGrace     = 2 * time.Minute
+	DefaultNamespace = "cloudhook"
+)
 
 // Options say what to examine. The zero value looks at the cluster alone.
 type Options struct {
@@ -30,7 +34,7 @@ type Options struct {
 	Limits          providers.Limits
 	Pools           []lbmembership.Pool
 	BootstrapWindow time.Duration
-	// Namespace is where cloudhook-ccm keeps its state, if not in kube-system.
+	// Namespace is where cloudhook-ccm keeps its state. It need not exist.
 	Namespace string
 
 	// Migration also works out what a new cloud controller manager would change.
@@ -62,18 +66,13 @@ type examination struct {
 // Examine runs every check that it can, and lists the others in
 // [Report.Skipped]. It fails only if Nodes cannot be read or ctx ends.
 func Examine(ctx context.Context, client kubernetes.Interface, options Options) (*Report, error) {
-	options.Grace = cmp.Or(options.Grace, DefaultGrace)
+	options.Grace, options.Namespace = cmp.Or(options.Grace, DefaultGrace), cmp.Or(options.Namespace, DefaultNamespace)
 	e := &examination{client: client, options: options, now: time.Now(), machineGone: map[string]bool{}, superseded: map[string]bool{}, skipped: []Skipped{}}
 	ctx = providers.WithGate(ctx, &e.denials)
 
-	// Nodes come first: a cloud read from before a Node existed says nothing of it.
-	if err := e.readNodes(ctx); err != nil {
+	if err := e.read(ctx); err != nil {
 		return nil, err
 	}
-	var reads sync.WaitGroup
-	reads.Go(func() { e.readCloud(ctx) })
-	e.readRest(ctx)
-	reads.Wait()
 
 	e.checkProviderIDs()
 	for _, node := range e.nodes {
@@ -95,6 +94,24 @@ func Examine(ctx context.Context, client kubernetes.Interface, options Options) 
 	slices.SortFunc(e.skipped, func(a, b Skipped) int { return cmp.Compare(a.Check, b.Check) })
 	report.Findings, report.Skipped = fold(e.observations), e.skipped
 	return report, nil
+}
+
+// read starts all of the cluster's lists at once. Only the cloud waits for the
+// Nodes, since a read from before a Node existed says nothing of it.
+func (e *examination) read(ctx context.Context) error {
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.Go(func() error {
+		e.readRest(ctx)
+		return nil
+	})
+	reads.Go(func() error {
+		err := e.readNodes(ctx)
+		if err == nil {
+			e.readCloud(ctx)
+		}
+		return err
+	})
+	return reads.Wait()
 }
 
 // add is the one way in for findings, so that none can hold a control character.

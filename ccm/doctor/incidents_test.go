@@ -26,9 +26,10 @@ func TestHealthyClusterHasNoFindings(t *testing.T) {
 			w.sim.Fleet().Delete(w.launch(cloudsim.Spec{}).ID)
 			w.deploy("router", a.NodeName, b.NodeName)
 			w.deploy("single", a.NodeName)
+			w.deploy("single-in-a-rollout", a.NodeName, a.NodeName).Spec.Replicas = new(int32(1))
 			w.configure(w.pool(cloudsim.PoolSpec{Name: "api", Port: 6443}, a, b), lbmembership.Inbound, 6443)
 			w.options.Migration = true
-			if report := w.want(); len(report.Skipped) > 0 || !report.Migration.Safe || report.Examined != (doctor.Examined{Nodes: 2, Pods: 3, Instances: report.Examined.Instances, Pools: 1}) {
+			if report := w.want(); len(report.Skipped) > 0 || !report.Migration.Safe || report.Examined != (doctor.Examined{Nodes: 2, Pods: 5, Instances: report.Examined.Instances, Pools: 1}) {
 				t.Errorf("not everything was examined and found safe:\n%s", text(report, doctor.Style{}))
 			}
 			w.record(a)

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+	cloudprovider "k8s.io/cloud-provider"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	nodehelpers "k8s.io/cloud-provider/node/helpers"
 
@@ -67,8 +68,8 @@ func (e *examination) checkMigration() *Migration {
 	for _, node := range e.nodes {
 		v := e.verdicts[node.Name]
 		outcome := NodeMigration{Name: Printable(node.Name), Fate: e.fateOf(node, v)}
-		if v.Instance != nil {
-			for _, change := range slices.Concat(e.renaming(node, v.Instance), e.changesTo(node, v.Instance)) {
+		if metadata := e.metadata[node.Name]; metadata != nil {
+			for _, change := range slices.Concat(e.renaming(node, v.Instance), e.changesTo(node, metadata)) {
 				outcome.Changes = append(outcome.Changes, Change{Printable(change.Field), Printable(change.From), Printable(change.To)})
 			}
 		}
@@ -113,13 +114,13 @@ func (e *examination) renaming(node *v1.Node, instance *providers.Instance) []Ch
 	return []Change{{"name", node.Name, hostname}}
 }
 
-func (e *examination) changesTo(node *v1.Node, instance *providers.Instance) (changes []Change) {
+func (e *examination) changesTo(node *v1.Node, metadata *cloudprovider.InstanceMetadata) (changes []Change) {
 	var harms []string
 	if node.Spec.ProviderID == "" {
-		changes = append(changes, Change{"providerID", "", instance.ProviderID})
+		changes = append(changes, Change{"providerID", "", metadata.ProviderID})
 	}
-	labels := map[string]string{v1.LabelTopologyZone: instance.Zone, v1.LabelTopologyRegion: instance.Region, v1.LabelInstanceTypeStable: instance.Type}
-	for key, value := range instance.Labels {
+	labels := map[string]string{v1.LabelTopologyZone: metadata.Zone, v1.LabelTopologyRegion: metadata.Region, v1.LabelInstanceTypeStable: metadata.InstanceType}
+	for key, value := range metadata.AdditionalLabels {
 		// Upstream sets a provider's own labels only where they are missing.
 		if _, present := node.Labels[key]; !present {
 			labels[key] = value
@@ -134,7 +135,7 @@ func (e *examination) changesTo(node *v1.Node, instance *providers.Instance) (ch
 		}
 	}
 
-	addresses, err := e.addressesAfter(node, instance)
+	addresses, err := addressesAfter(node, metadata)
 	if err != nil {
 		harms, addresses = append(harms, "its --node-ip would be refused, as the cloud does not report that address"), node.Status.Addresses
 	}
@@ -156,21 +157,14 @@ func (e *examination) changesTo(node *v1.Node, instance *providers.Instance) (ch
 }
 
 // addressesAfter returns the addresses that upstream's node controller would set.
-func (e *examination) addressesAfter(node *v1.Node, instance *providers.Instance) ([]v1.NodeAddress, error) {
-	var addresses []v1.NodeAddress
-	for _, address := range instance.Addresses {
-		if address.Type == providers.Hostname && e.options.Cloud.Traits().HostnameIsNodeName {
-			address.Value = node.Name
-		}
-		addresses = append(addresses, v1.NodeAddress{Type: v1.NodeAddressType(address.Type), Address: address.Value})
-	}
-	if len(ofType(addresses, v1.NodeInternalIP))+len(ofType(addresses, v1.NodeExternalIP)) == 0 {
+func addressesAfter(node *v1.Node, metadata *cloudprovider.InstanceMetadata) ([]v1.NodeAddress, error) {
+	if len(metadata.NodeAddresses) == 0 {
 		return node.Status.Addresses, nil
 	}
 	if provided := node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr]; provided != "" {
-		return nodehelpers.GetNodeAddressesFromNodeIP(provided, addresses)
+		return nodehelpers.GetNodeAddressesFromNodeIP(provided, metadata.NodeAddresses)
 	}
-	return addresses, nil
+	return metadata.NodeAddresses, nil
 }
 
 func ofType(addresses []v1.NodeAddress, kind v1.NodeAddressType) (values []string) {

@@ -26,8 +26,12 @@ func objectOf(node *v1.Node) string { return "Node/" + node.Name }
 
 func systemUUID(node *v1.Node) string { return strings.ToLower(node.Status.NodeInfo.SystemUUID) }
 
+func hasTaint(node *v1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+}
+
 func isUninitialized(node *v1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintExternalCloudProvider })
+	return hasTaint(node, cloudproviderapi.TaintExternalCloudProvider)
 }
 
 // lastHeard says when a silent kubelet last reported. A Lease is held against
@@ -177,8 +181,8 @@ func (e *examination) aliasOf(node *v1.Node, instance *providers.Instance, heard
 
 func (e *examination) whyUninitialized(node *v1.Node, v verdict.Verdict) (why, fix string) {
 	leading := slices.IndexFunc(e.managerLeases, func(lease *coordinationv1.Lease) bool { return e.now.Sub(lease.Spec.RenewTime.Time) < leaseLife })
-	if v.Instance != nil {
-		if _, err := e.addressesAfter(node, v.Instance); err != nil {
+	if metadata := e.metadata[node.Name]; metadata != nil {
+		if _, err := addressesAfter(node, metadata); err != nil {
 			return fmt.Sprintf("The kubelet's --node-ip %s is not an address of instance %s", node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr], v.Instance.ID),
 				"Correct or drop the kubelet's --node-ip, and restart it."
 		}

@@ -64,10 +64,10 @@ func (e *examination) checkMissingID(node *v1.Node) {
 			"Give it its provider ID, as `cloudhook boot` does for new nodes: "+setProviderID(node, v.Instance))
 	case v.Answer == verdict.Unknown && v.Err == nil:
 		e.add(nameNotResolvable, Error, objectOf(node), "no match", "The Node has no provider ID, and "+v.Message+".",
-			"Run `cloudhook identity` on the node, and set the provider ID that it prints: "+setProviderID(node, nil))
+			"Run `cloudhook identity` on the node, and set spec.providerID to what it prints: "+setProviderID(node, nil))
 	default:
 		e.add(providerIDMissing, Warning, objectOf(node), "", "The Node has no provider ID, so only its name ties it to an instance.",
-			"Set it, and install cloudhook in the node image for new nodes: "+setProviderID(node, v.Instance))
+			"Set spec.providerID, and install cloudhook in the node image for new nodes: "+setProviderID(node, v.Instance))
 	}
 }
 
@@ -99,9 +99,9 @@ func registerAgain(node *v1.Node) string {
 }
 
 func setProviderID(node *v1.Node, instance *providers.Instance) string {
-	id := "PROVIDER_ID"
-	if instance != nil {
-		id = instance.ProviderID
+	if instance == nil {
+		// The field can be set only once, so no placeholder may be pasted into it.
+		return "kubectl edit " + shellWord("node/"+node.Name)
 	}
-	return fmt.Sprintf("kubectl patch %s -p %s", shellWord("node/"+node.Name), shellWord(fmt.Sprintf(`{"spec":{"providerID":%q}}`, id)))
+	return fmt.Sprintf("kubectl patch %s -p %s", shellWord("node/"+node.Name), shellWord(fmt.Sprintf(`{"spec":{"providerID":%q}}`, instance.ProviderID)))
 }

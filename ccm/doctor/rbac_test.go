@@ -2,6 +2,7 @@ package doctor_test
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -15,17 +16,22 @@ import (
 )
 
 // grants maps each "verb resource.group" of the shipped roles to the namespace
-// that it is limited to.
+// that the file's instructions limit it to.
 var grants = sync.OnceValue(func() map[string]string {
 	granted := map[string]string{}
-	for document := range strings.SplitSeq(string(must(os.ReadFile("../../deploy/doctor-rbac.yaml"))), "\n---\n") {
-		var role rbacv1.Role
+	manifest := string(must(os.ReadFile("../../deploy/doctor-rbac.yaml")))
+	boundIn := map[string]string{}
+	for _, command := range regexp.MustCompile(`-n (\S+) create rolebinding \S+ --clusterrole (\S+)`).FindAllStringSubmatch(manifest, -1) {
+		boundIn[command[2]] = command[1]
+	}
+	for document := range strings.SplitSeq(manifest, "\n---\n") {
+		var role rbacv1.ClusterRole
 		must(0, yaml.UnmarshalStrict([]byte(document), &role))
 		for _, rule := range role.Rules {
 			for _, group := range rule.APIGroups {
 				for _, resource := range rule.Resources {
 					for _, verb := range rule.Verbs {
-						granted[verb+" "+strings.TrimSuffix(resource+"."+group, ".")] = role.Namespace
+						granted[verb+" "+strings.TrimSuffix(resource+"."+group, ".")] = boundIn[role.Name]
 					}
 				}
 			}
@@ -54,6 +60,9 @@ func TestRolesGrantOnlyReadsThatAreMade(t *testing.T) {
 		}
 		for permission := range grants() {
 			granted[permission] = strings.HasPrefix(permission, "get ") || strings.HasPrefix(permission, "list ")
+		}
+		if namespace := grants()["list configmaps"]; namespace != "cloudhook" {
+			t.Errorf("ConfigMaps may be listed in %q, want only the namespace of the documented install", namespace)
 		}
 		if diff := cmp.Diff(used, granted); diff != "" {
 			t.Errorf("permissions (-used +granted and read-only):\n%s", diff)

@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/csr"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
@@ -25,12 +25,29 @@ const (
 // plea is the like requests of one requester: a kubelet that is kept waiting
 // asks again and again.
 type plea struct {
-	node           string
+	pleaKey
 	oldest, newest *certificatesv1.CertificateSigningRequest
 }
 
+type pleaKey struct{ signer, requester, node string }
+
+func keyOf(request *certificatesv1.CertificateSigningRequest) pleaKey {
+	return pleaKey{request.Spec.SignerName, request.Spec.Username, requestedNode(request)}
+}
+
+func (k pleaKey) isJoining() bool {
+	return csr.Kind(k.signer) == csr.Client && !strings.HasPrefix(k.requester, nodeUserPrefix)
+}
+
+// overtaken reports whether the kubelet got its certificate by a later request.
+// The one that it gave up on stays pending for a day, the other only for an hour.
+func (e *examination) overtaken(key pleaKey, made time.Time) bool {
+	node := e.nodeByName[key.node]
+	return e.approved[key].After(made) || key.isJoining() && node != nil && node.CreationTimestamp.After(made) && !e.isSilent(node)
+}
+
 func (p *plea) kind() string {
-	if csr.Kind(p.newest.Spec.SignerName) == csr.Client {
+	if csr.Kind(p.signer) == csr.Client {
 		return "client"
 	}
 	return "serving"
@@ -41,12 +58,14 @@ func (e *examination) pleas() (pleas []*plea) {
 	slices.SortFunc(e.requests, func(a, b *certificatesv1.CertificateSigningRequest) int {
 		return cmp.Or(cmp.Compare(a.Spec.SignerName, b.Spec.SignerName), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	known := map[[3]string]*plea{}
+	known := map[pleaKey]*plea{}
 	for _, request := range e.requests {
-		node := requestedNode(request)
-		key := [3]string{request.Spec.SignerName, request.Spec.Username, node}
+		key := keyOf(request)
+		if e.overtaken(key, request.CreationTimestamp.Time) {
+			continue
+		}
 		if known[key] == nil {
-			known[key] = &plea{node: node, oldest: request}
+			known[key] = &plea{pleaKey: key, oldest: request}
 			pleas = append(pleas, known[key])
 		}
 		known[key].newest = request
@@ -66,13 +85,13 @@ func requestedNode(request *certificatesv1.CertificateSigningRequest) string {
 func (e *examination) checkRequests(ctx context.Context) {
 	var reviewer *csr.Reviewer
 	if e.snapshot != nil {
-		reviewer = csr.NewReviewer(e.client, cmp.Or(e.options.Namespace, metav1.NamespaceSystem), e.inventory, nodeLister{&e.cluster},
+		reviewer = csr.NewReviewer(e.client, e.options.Namespace, e.inventory, nodeLister{&e.cluster},
 			csr.Options{BootstrapWindow: e.options.BootstrapWindow})
 	}
 	pending := 0
 	for _, p := range e.pleas() {
 		object := "CertificateSigningRequest/" + p.newest.Name
-		if own, byNode := strings.CutPrefix(p.newest.Spec.Username, nodeUserPrefix); byNode && p.node != "" && p.node != own {
+		if own, byNode := strings.CutPrefix(p.requester, nodeUserPrefix); byNode && p.node != "" && p.node != own {
 			e.add(requestForOtherNode, Error, object, "",
 				fmt.Sprintf("The kubelet with the certificate of node %s asks for one as %s. Its name has changed, or its credentials were copied to another machine.", own, p.node),
 				"Do not approve it, but give the kubelet its name back: "+keepName(own))
@@ -95,9 +114,11 @@ func (e *examination) checkRequests(ctx context.Context) {
 }
 
 func (e *examination) whyPending(ctx context.Context, reviewer *csr.Reviewer, p *plea) csr.Review {
-	holder, joining := e.nodeByName[p.node], p.kind() == "client" && !strings.HasPrefix(p.newest.Spec.Username, nodeUserPrefix)
-	if joining && holder != nil && e.verdicts[p.node].Answer != verdict.Exists {
+	if holder := e.nodeByName[p.node]; p.isJoining() && holder != nil && e.verdicts[p.node].Answer != verdict.Exists {
 		return csr.Review{Reason: "OldNode", Message: "a Node of that name already exists", Fix: "If that Node's machine is gone, delete it: " + deleteNode(holder)}
+	}
+	if reviewer == nil && p.kind() == "client" && p.requester == nodeUserPrefix+p.node {
+		return csr.Review{Reason: csr.Renewal, Message: "renewals are approved by kube-controller-manager", Fix: "Bind system:nodes to the selfnodeclient cluster role."}
 	}
 	review := csr.Review{Message: "nothing has approved it"}
 	if reviewer != nil {

@@ -80,7 +80,7 @@ func (e *examination) checkLeftovers() {
 		slices.Sort(volumes)
 		severity, fact := e.leftoverOf(name)
 		fix := "Read the CSI attacher's log for why it does not detach them, and leave their finalizers alone: kubectl get volumeattachments -o wide"
-		if e.nodeByName[name] != nil {
+		if node := e.nodeByName[name]; node != nil && !hasTaint(node, v1.TaintNodeOutOfService) {
 			fix = "Have them detached at once: kubectl taint " + shellWord("node/"+name) + " " + v1.TaintNodeOutOfService + "=nodeshutdown:NoExecute"
 		}
 		e.add(volumesLeftAttached, severity, "Node/"+name, fact,

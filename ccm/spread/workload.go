@@ -102,7 +102,8 @@ type Stack struct {
 func (w Workload) Stacked(hosts, nodes []*v1.Node) (_ Stack, stacked bool) {
 	affinity := w.placement.Affinity
 	drawnTogether := affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
-	if len(hosts) < 2 || len(hosts) < w.replicas || drawnTogether {
+	// A single replica has two pods during a rollout.
+	if w.replicas < 2 || len(hosts) < w.replicas || drawnTogether {
 		return Stack{}, false
 	}
 	stack := Stack{Node: hosts[0].Name, Zone: zoneOf(hosts[0])}

@@ -66,7 +66,7 @@ for wrong usage or configuration.`,
 	flags.StringVar(&f.provider, "cloud-provider", "", "The cloud to compare with: "+strings.Join(clouds.Names, ", "))
 	flags.StringVar(&f.cloudConfig, "cloud-config", "", "The file that the cloud's controller manager takes; without it, the SDK's environment variables")
 	flags.StringVar(&f.cloudhookConfig, "cloudhook-config", "", "The cloudhook config, for its pools and its selection of instances")
-	flags.StringVar(&f.namespace, "cloudhook-namespace", "kube-system", "The namespace that cloudhook-ccm runs in, if it does")
+	flags.StringVar(&f.namespace, "cloudhook-namespace", doctor.DefaultNamespace, "The namespace that cloudhook-ccm runs in, if it does")
 	flags.BoolVar(&f.migration, "migration", false, "Also show what a move to an external cloud controller manager, or to cloudhook's, would change")
 	flags.DurationVar(&f.grace, "grace", doctor.DefaultGrace, "How long a passing state, such as a pending request, may last before it is a finding")
 	flags.StringVarP(&f.format, "output", "o", "text", "Output format: text or json")

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -73,7 +72,7 @@ func prepareDoctor(t *testing.T, c *rig.Cluster) func() ([]doctor.Finding, error
 	return func() ([]doctor.Finding, error) {
 		var stderr bytes.Buffer
 		cmd := c.Command(rig.Program("kubectl-cloudhook"), "doctor", "-o", "json", "--grace=0s", "--as="+doctorRole,
-			"--cloud-provider="+c.CloudName, "--cloud-config="+c.CloudConfig.File, "--cloudhook-config="+config, "--cloudhook-namespace="+rig.CCMNamespace)
+			"--cloud-provider="+c.CloudName, "--cloud-config="+c.CloudConfig.File, "--cloudhook-config="+config)
 		cmd.Stderr = &stderr
 		out, exit := cmd.Output()
 		var report doctor.Report
@@ -101,16 +100,9 @@ func grantDoctorRoles(t *testing.T, c *rig.Cluster) {
 	if _, err := c.Client.CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 		check(t, err)
 	}
-	manifest, err := os.ReadFile(rig.Checkout("deploy/doctor-rbac.yaml"))
-	check(t, err)
-	create := c.Command("kubectl", "create", "--validate=false", "--filename=-")
-	// The Role belongs in the namespace that cloudhook-ccm runs in.
-	create.Stdin = strings.NewReader(strings.ReplaceAll(string(manifest), "namespace: kube-system", "namespace: "+rig.CCMNamespace))
-	if out, err := create.CombinedOutput(); err != nil {
-		t.Fatalf("create doctor's roles: %v\n%s", err, out)
-	}
+	c.Kubectl("create", "--validate=false", "--filename="+rig.Checkout("deploy/doctor-rbac.yaml"))
 	c.Kubectl("create", "clusterrolebinding", doctorRole, "--clusterrole", doctorRole, "--user", doctorRole)
-	c.Kubectl("-n", rig.CCMNamespace, "create", "rolebinding", doctorRole, "--role", doctorRole, "--user", doctorRole)
+	c.Kubectl("-n", rig.CCMNamespace, "create", "rolebinding", doctorRole, "--clusterrole", doctorRole+"-admissions", "--user", doctorRole)
 	for secret := range c.CloudConfig.Secrets {
 		role := doctorRole + "-" + secret
 		c.Kubectl("-n", "kube-system", "create", "role", role, "--verb=get", "--resource=secrets", "--resource-name="+secret)
