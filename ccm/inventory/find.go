@@ -78,10 +78,43 @@ func (inv *Inventory) Find(ctx context.Context, ref Ref, maxAge time.Duration) (
 	case len(next.batch) > 1:
 		inv.readMany(ctx, next.batch)
 	}
+	return inv.readUnlessCached(ctx, ref, t, want)
+}
 
+// sharedRead tells apart the reads that callers may wait for. A joining node
+// does not wait for one that is queued on the ordinary budget.
+type sharedRead struct {
+	target
+	urgent bool
+}
+
+// readUnlessCached lets the controllers that a new Node wakes at once share one read.
+func (inv *Inventory) readUnlessCached(ctx context.Context, ref Ref, t target, want freshness) (Reading, error) {
+	read, done := sharedRead{t, want.urgent}, make(chan struct{})
 	inv.mu.Lock()
-	reading, fresh = inv.cached(t, want)
+	reading, fresh := inv.cached(t, want)
+	underWay := inv.underWay[read]
+	if !fresh && underWay == nil {
+		inv.underWay[read] = done
+		defer func() {
+			inv.mu.Lock()
+			defer inv.mu.Unlock()
+			delete(inv.underWay, read)
+			close(done)
+		}()
+	}
 	inv.mu.Unlock()
+
+	if !fresh && underWay != nil {
+		select {
+		case <-underWay:
+		case <-ctx.Done():
+			return Reading{}, ctx.Err()
+		}
+		inv.mu.Lock()
+		reading, fresh = inv.cached(t, want)
+		inv.mu.Unlock()
+	}
 	if fresh {
 		return reading, nil
 	}

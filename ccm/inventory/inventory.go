@@ -42,9 +42,11 @@ type Inventory struct {
 	mu       sync.Mutex
 	snapshot *Snapshot
 	// found and missing hold reads by provider ID, and located searches by ID.
-	located  map[string]Reading
-	found    map[string]Reading
-	missing  map[target]Reading
+	located map[string]Reading
+	found   map[string]Reading
+	missing map[target]Reading
+	// underWay holds a channel for each read by ID, closed when that ends.
+	underWay map[sharedRead]chan struct{}
 	demand   demand
 	costs    costs
 	prunedAt time.Time
@@ -70,6 +72,7 @@ func New(cloud providers.Cloud, options Options) *Inventory {
 		found:      map[string]Reading{},
 		located:    map[string]Reading{},
 		missing:    map[target]Reading{},
+		underWay:   map[sharedRead]chan struct{}{},
 		demand:     demand{asked: map[string]question{}},
 		costs:      costs{list: assumedListCost, get: 1},
 	}

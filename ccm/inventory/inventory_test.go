@@ -3,6 +3,7 @@ package inventory_test
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -129,6 +130,25 @@ func TestManyMissingInstancesAreReadOnceAndThenWatchedByList(t *testing.T) {
 				t.Errorf("%d calls, want at most %d", calls, most)
 			}
 			time.Sleep(maxAge)
+		}
+	})
+}
+
+func TestControllersShareTheReadOfAJoiningNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cloud, inv := fleet(500, providers.Limits{})
+		cloud.Latency = time.Second
+		var askers sync.WaitGroup
+		for range 3 {
+			askers.Go(func() {
+				if instance, err := inv.Get(providers.Urgent(t.Context()), "tiny://7", maxAge); err != nil || instance.ID != "7" {
+					t.Errorf("Get = %+v, %v", instance, err)
+				}
+			})
+		}
+		askers.Wait()
+		if calls := cloud.Calls(); calls != 1 {
+			t.Errorf("three askers cost %d calls, want 1", calls)
 		}
 	})
 }
