@@ -15,13 +15,15 @@ const (
 	pageSizeV4  = 100
 	pageSizeV3  = 500
 	maxEntities = 500_000
+	// maxStepsBack bounds the pages that one list reads again.
+	maxStepsBack = 30
 )
 
 // listing is a whole collection, by ID.
 type listing[T any] struct {
 	items map[string]T
 	// complete is false if Prism counted more entities than it listed, or if
-	// the count changed between pages, which shifts entities out of sight.
+	// entities may have shifted out of sight between pages.
 	complete bool
 }
 
@@ -65,27 +67,42 @@ func listV3[T any](ctx context.Context, c *client, op providers.Operation, names
 
 // collect reads pages until one brings nothing new. The total can lag either
 // way, so it ends a list only together with a short page.
+//
+// When the total changes, entities may have shifted onto the page before, so
+// that is read again. Otherwise no list would be complete while VMs are created.
 func collect[T any](op providers.Operation, pageSize int, decode decoder[T], fetch func(number, offset int) ([]json.RawMessage, int, error)) (listing[T], error) {
-	items, firstTotal, steady := map[string]T{}, 0, true
-	for number, offset := 0, 0; offset <= maxEntities; number++ {
-		entities, total, err := fetch(number, offset)
+	items, gapless := map[string]T{}, true
+	var firstTotal, lastTotal, pagesRead, stepsBack int
+	// offsets holds that of each page so far, and of the next.
+	for offsets, steppedBack := []int{0}, false; offsets[len(offsets)-1] <= maxEntities; {
+		number := len(offsets) - 1
+		entities, total, err := fetch(number, offsets[number])
 		if err != nil {
 			return listing[T]{}, err
 		}
 		if number == 0 {
-			firstTotal = total
+			firstTotal, lastTotal = total, total
 		}
-		steady = steady && (total == firstTotal || len(entities) == 0)
-		before := len(items)
-		for _, entity := range entities {
-			if id, item := decode(entity); id != "" {
-				items[id] = item
+		if total != lastTotal && len(entities) > 0 {
+			lastTotal, stepsBack = total, stepsBack+1
+			if gapless = gapless && stepsBack <= maxStepsBack; gapless {
+				offsets, steppedBack = offsets[:number], true
+				continue
 			}
 		}
-		offset += len(entities)
-		if len(items) == before || len(entities) < pageSize && offset >= total {
-			return listing[T]{items, steady && len(items) >= firstTotal}, nil
+		before, overlaps := len(items), number == 0
+		for _, entity := range entities {
+			if id, item := decode(entity); id != "" {
+				_, seen := items[id]
+				items[id], overlaps = item, overlaps || seen
+			}
 		}
+		gapless, steppedBack = gapless && (overlaps || !steppedBack), false
+		next, isReread := offsets[number]+len(entities), number < pagesRead && len(entities) > 0
+		if len(items) == before && !isReread || len(entities) < pageSize && next >= total {
+			return listing[T]{items, gapless && next >= lastTotal && len(items) >= min(firstTotal, lastTotal)}, nil
+		}
+		offsets, pagesRead = append(offsets, next), max(pagesRead, number+1)
 	}
 	return listing[T]{}, &providers.Error{Operation: op, Err: fmt.Errorf("the list has more than the limit of %d entries; use a role that covers fewer", maxEntities)}
 }
