@@ -28,7 +28,7 @@ import (
 // A kubelet freezes, and its VM is deleted and replaced by one of another name.
 func TestGoneNodesPodsGoBeforeIt(t *testing.T) {
 	t.Parallel()
-	r := newReplacementRig(t, rig.NewCluster(t, "nutanix"), "worker-x54mr", observing)
+	r := newReplacementRig(t, rig.NewCluster(t, "nutanix"), "worker-x54mr", rig.CCMOptions{Config: observing, Pods: 1})
 	podDeletion := watchDeletion(t, r.Cluster, r.oldPod, r.Client.CoreV1().Pods(metav1.NamespaceDefault).Watch)
 	nodeDeletion := watchDeletion(t, r.Cluster, r.oldNode, r.Client.CoreV1().Nodes().Watch)
 

@@ -125,7 +125,7 @@ func TestNodeIsFoundAndKeptWhateverDHCPSays(t *testing.T) {
 	lifecycleOnly.Stop()
 
 	plain.Start()
-	cluster.StartCCM(rig.CCMOptions{})
+	cluster.StartCCM(rig.CCMOptions{Pods: 1})
 	wantDescribes(t, cluster.WaitForNode(longName, rig.Ready, rig.Initialised, rig.Recorded), hooked)
 	wantDescribes(t, cluster.WaitForNode(short.Name, rig.Ready, rig.Initialised, rig.Recorded, isSameAs(short)), plain)
 	cluster.RunPod("on-the-short-name", short.Name)

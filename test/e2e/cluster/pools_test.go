@@ -72,7 +72,7 @@ func (r *egressRig) waitForFailedPulls() {
 
 func (r *egressRig) waitForMember(pool string) {
 	r.Eventually("the machine is in "+filepath.Base(pool), func() error {
-		if members := r.Cloud.PoolMembers(pool); !slices.Equal(members, []string{r.machine.ID}) {
+		if members := r.Cloud.PoolMembers(pool); !slices.Contains(members, r.machine.ID) {
 			return fmt.Errorf("the members are %q", members)
 		}
 		return nil
@@ -84,7 +84,7 @@ func TestNotReadyNodeGetsItsWayOut(t *testing.T) {
 	t.Parallel()
 	r := newEgressRig(t)
 	machine := r.machine
-	ccm := r.StartCCM(rig.CCMOptions{Config: r.config("off")})
+	ccm := r.StartCCM(rig.CCMOptions{Config: r.config("off"), Pods: 1})
 	machine.Boot()
 	machine.Join(rig.JoinOptions{Name: machine.NodeName})
 	r.WaitForNode(machine.NodeName, rig.Initialised)

@@ -43,7 +43,7 @@ func timeReplacement(b *testing.B, cloud string, held bool) time.Duration {
 	if held {
 		config = approving
 	}
-	r := newReplacementRig(b, rig.NewCluster(b, cloud), "worker-0", config)
+	r := newReplacementRig(b, rig.NewCluster(b, cloud), "worker-0", rig.CCMOptions{Config: config})
 	if held {
 		r.StopAutoApproval()
 	}

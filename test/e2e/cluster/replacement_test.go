@@ -39,9 +39,9 @@ type replacementRig struct {
 	oldPod  *v1.Pod
 }
 
-func newReplacementRig(t testing.TB, cluster *rig.Cluster, name, config string) *replacementRig {
+func newReplacementRig(t testing.TB, cluster *rig.Cluster, name string, options rig.CCMOptions) *replacementRig {
 	t.Helper()
-	r := &replacementRig{Cluster: cluster, t: t, ccm: cluster.StartCCM(rig.CCMOptions{Config: config})}
+	r := &replacementRig{Cluster: cluster, t: t, ccm: cluster.StartCCM(options)}
 	r.old = r.AddMachine(cloudsim.Spec{Name: name})
 	r.oldNode = r.WaitForNode(r.old.NodeName, rig.Ready, rig.Initialised, rig.Recorded)
 
@@ -108,7 +108,7 @@ func waitForEvent(t testing.TB, c *rig.Cluster, object, reason, phrase string) (
 // for as long as the old Node holds the name.
 func TestRecreatedMachineWhoseRequestIsHeld(t *testing.T) {
 	t.Parallel()
-	r := newReplacementRig(t, rig.NewCluster(t, "openstack"), "worker-0", observingApproving)
+	r := newReplacementRig(t, rig.NewCluster(t, "openstack"), "worker-0", rig.CCMOptions{Config: observingApproving, Pods: 1})
 	r.StopAutoApproval()
 	machine := r.old.Replace()
 	machine.Boot()
@@ -135,7 +135,7 @@ func TestRecreatedMachineThatAdoptsTheOldNode(t *testing.T) {
 	for cloud, keepsProviderID := range map[string]bool{"openstack": false, "azure": true} {
 		t.Run(cloud, func(t *testing.T) {
 			t.Parallel()
-			r := newReplacementRig(t, rig.NewCluster(t, cloud), "worker-0", observing)
+			r := newReplacementRig(t, rig.NewCluster(t, cloud), "worker-0", rig.CCMOptions{Config: observing, Pods: 1})
 			machine := r.old.Replace()
 			if machine.ID == r.old.ID || (machine.ProviderID == r.old.ProviderID) != keepsProviderID {
 				t.Fatalf("%s (%s) has replaced %s (%s)", machine.ID, machine.ProviderID, r.old.ID, r.old.ProviderID)
@@ -162,7 +162,7 @@ func TestRecreatedMachineThatAdoptsTheOldNode(t *testing.T) {
 
 	t.Run("without the guard it is left with no Node", func(t *testing.T) {
 		t.Parallel()
-		r := newReplacementRig(t, rig.NewCluster(t, "openstack"), "worker-0", observing)
+		r := newReplacementRig(t, rig.NewCluster(t, "openstack"), "worker-0", rig.CCMOptions{Config: observing})
 		machine := r.old.Replace()
 		machine.Mask(rig.GuardUnit)
 		machine.Boot()
