@@ -19,6 +19,9 @@ const maxNode = 4 << 20
 
 var errNoLogin = errors.New("the kubelet logs in with neither a client certificate nor a token")
 
+// A kubelet writes its kubeconfig before the certificate that it names is issued.
+var errRequestPending = errors.New("the kubelet has no credentials yet; see whether its certificate request is pending")
+
 // node is the part of a Node, or of the Status that stands in for one, that the
 // guard reads.
 type node struct {
@@ -69,7 +72,9 @@ func (c *apiClient) connect() error {
 	if !c.config.User.HasCertificate() && c.config.User.Token == "" {
 		return errNoLogin
 	}
-	c.transport, err = c.config.Transport()
+	if c.transport, err = c.config.Transport(); errors.Is(err, fs.ErrNotExist) {
+		return errRequestPending
+	}
 	return err
 }
 

@@ -77,6 +77,8 @@ type guard struct {
 	seen  ownership
 	since time.Time
 	said  string
+	// heldFor is about how long the kubelet has waited for its certificate.
+	heldFor time.Duration
 }
 
 // ownership is whose a Node is.
@@ -125,13 +127,19 @@ func (g *guard) look(ctx context.Context) (done bool, err error) {
 	}
 	if err != nil {
 		g.say("Waiting: " + err.Error())
+		if errors.Is(err, errRequestPending) {
+			g.heldFor += guardInterval
+		}
 		if g.seen == absent {
 			g.seen = unknown // the kubelet cannot register meanwhile either
 		}
 		return false, nil
 	}
 
-	before := g.seen
+	// A kubelet that was held for long has backed off so far that a restart
+	// makes it Ready some 20 seconds sooner.
+	before, backedOff := g.seen, g.heldFor >= registrationPatience
+	g.heldFor = 0
 	owner := ""
 	if g.seen, owner = whose(node, pin); g.seen != before {
 		g.since = time.Now()
@@ -154,7 +162,7 @@ func (g *guard) look(ctx context.Context) (done bool, err error) {
 	}
 	// The foreign Node may have gone before we could see it, so a kubelet that
 	// does not register is restarted too, only later.
-	return g.handleAbsence(ctx, before == foreign || waited >= registrationPatience)
+	return g.handleAbsence(ctx, before == foreign || backedOff || waited >= registrationPatience)
 }
 
 func (g *guard) handleAbsence(ctx context.Context, due bool) (done bool, err error) {

@@ -21,9 +21,9 @@ import (
 
 // A step is what the API server says of the Node until a second of the story.
 type step struct {
-	until              int
-	record, providerID string // "same" stands for the machine's own
-	missing, failing   bool
+	until                  int
+	record, providerID     string // "same" stands for the machine's own
+	missing, failing, held bool
 }
 
 const (
@@ -44,6 +44,8 @@ func guardThrough(h *host, story ...step) (restarts []int, ended int) {
 		s := story[slices.IndexFunc(story, func(s step) bool { return now() < s.until })]
 		if s.failing {
 			return nil, errors.New("connection refused")
+		} else if s.held {
+			return nil, errRequestPending
 		} else if s.missing {
 			return nil, nil
 		}
@@ -69,6 +71,8 @@ func TestGuard(t *testing.T) {
 		ended    int
 	}{
 		"first registration":                  {"aws", []step{{until: 300, failing: true}, {until: 306, missing: true}, own}, nil, 306},
+		"request held briefly":                {"aws", []step{{until: 10, held: true}, {until: 16, missing: true}, own}, nil, 16},
+		"request held for long":               {"aws", []step{{until: 50, held: true}, {until: 56, missing: true}, own}, []int{50}, 56},
 		"provider ID suffices without record": {"openstack", []step{{until: forever, providerID: same}}, nil, 0},
 		"predecessor's Node goes":             {"openstack", []step{{until: 100, providerID: "openstack:///old"}, {until: 104, missing: true}, own}, []int{100}, 104},
 		"predecessor's Node stays":            {"openstack", []step{{until: forever, providerID: "openstack:///old"}}, nil, -1},
