@@ -28,13 +28,18 @@ spec:
       # The pod network and cluster DNS wait for an initialised Node.
       hostNetwork: true
       dnsPolicy: Default
+      # By key, since tolerating everything would also put pods on cordoned and dead Nodes.
       tolerations:
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
         - {key: node.kubernetes.io/not-ready, operator: Exists}
         - {key: node.kubernetes.io/network-unavailable, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
         - {key: node-role.kubernetes.io/master, operator: Exists}
+        - {key: node-role.kubernetes.io/etcd, operator: Exists}
         - {key: CriticalAddonsOnly, operator: Exists}
+        # Cilium lifts its taint once the Node has an address, and Cluster API once it has a provider ID.
+        - {key: node.cilium.io/agent-not-ready, operator: Exists}
+        - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists}
         {{- with .Values.tolerations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
