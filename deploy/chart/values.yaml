@@ -22,6 +22,9 @@ controllers:
 # off, observe or on (the default), by controller, as in {succession: observe}.
 # Changing this restarts nothing.
 modes: {}
+# Makes every mode that is on observe, except that of record, which only labels
+# Nodes. The node controllers have no mode. Changing this restarts nothing.
+observeOnly: false
 
 # The rest of the cloudhook config: cluster, pools, budget, succession,
 # certificates and spread. Changing this restarts the pods.
@@ -68,6 +71,9 @@ resources:
 monitoring:
   enabled: false
   labels: {}
+  # A Secret in the release's namespace whose key `token` may get /metrics. Empty
+  # means Prometheus's own token file, which OpenShift's monitoring refuses.
+  tokenSecret: ""
 
 serviceAccountAnnotations: {}
 podAnnotations: {}

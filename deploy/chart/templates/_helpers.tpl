@@ -54,6 +54,9 @@ The controllers that run, as a map from their key in the values to their name in
   {{- if and (ne $mode "off") (not (get $.Values.controllers $key)) }}
     {{- fail (printf "modes.%s is %s, but that controller is not enabled; set controllers.%s to true" $key $mode $key) }}
   {{- end }}
+  {{- if and $.Values.observeOnly (eq $mode "on") (ne $key "record") }}
+    {{- $mode = "observe" }}
+  {{- end }}
 {{ $key }}: {{ ternary $mode "off" (hasKey $running $key) | quote }}
 {{- end }}
 {{- end }}

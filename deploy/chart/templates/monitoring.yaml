@@ -26,7 +26,11 @@ spec:
   endpoints:
     - port: https
       scheme: https
+      {{- with .Values.monitoring.tokenSecret }}
+      authorization: {credentials: {name: {{ quote . }}, key: token}}
+      {{- else }}
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      {{- end }}
       # Like upstream's, the program makes its own certificate.
       tlsConfig: {insecureSkipVerify: true}
 ---

@@ -3,6 +3,7 @@
 package dist
 
 import (
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
@@ -121,6 +123,31 @@ func TestEachControllerBringsOnlyItsOwnRights(t *testing.T) {
 	}
 }
 
+func TestPodsTolerateWhatWaitsForThem(t *testing.T) {
+	t.Parallel()
+	rendered, _ := render(t, "")
+	for taint, want := range map[string]bool{
+		"node.cloudprovider.kubernetes.io/uninitialized:NoSchedule": true,
+		"node.kubernetes.io/not-ready:NoSchedule":                   true,
+		"node.kubernetes.io/network-unavailable:NoSchedule":         true,
+		"node-role.kubernetes.io/control-plane:NoSchedule":          true,
+		"node-role.kubernetes.io/etcd:NoExecute":                    true,
+		"node.cilium.io/agent-not-ready:NoSchedule":                 true,
+		"node.cilium.io/agent-not-ready:NoExecute":                  true,
+		"node.cluster.x-k8s.io/uninitialized:NoSchedule":            true,
+		"node.kubernetes.io/unschedulable:NoSchedule":               false,
+		"node.kubernetes.io/unreachable:NoSchedule":                 false,
+		"cloudhook.dev/retiring:NoSchedule":                         false,
+	} {
+		key, effect, _ := strings.Cut(taint, ":")
+		if got := slices.ContainsFunc(rendered.Deployment.Spec.Template.Spec.Tolerations, func(has v1.Toleration) bool {
+			return has.Operator == v1.TolerationOpExists && (has.Key == "" || has.Key == key) && (has.Effect == "" || string(has.Effect) == effect)
+		}); got != want {
+			t.Errorf("%s is tolerated: %t, want %t", taint, got, want)
+		}
+	}
+}
+
 func TestOnlyModesChangeWithoutARestart(t *testing.T) {
 	t.Parallel()
 	before, _ := render(t, onePool)
@@ -135,6 +162,48 @@ func TestOnlyModesChangeWithoutARestart(t *testing.T) {
 	changed, _ := render(t, strings.Replace(onePool, "80", "81", 1))
 	if reflect.DeepEqual(before.Deployment.Spec.Template, changed.Deployment.Spec.Template) {
 		t.Error("a change of pools leaves the pods running")
+	}
+}
+
+// The manual says that the migration's first installation only watches.
+func TestMigrationBeginsByWatchingWhateverTheValues(t *testing.T) {
+	t.Parallel()
+	page, err := manual.Read(rig.Checkout("docs/migrating.md"))
+	must(t, err)
+	blocks := page.Under("Migrating", "sh")
+	install := blocks[slices.IndexFunc(blocks, func(b manual.Block) bool { return strings.HasPrefix(b.Text, "helm install") })].Text
+	command := strings.NewReplacer("helm install", "helm template", "./cloudhook-chart.tgz", `"$0"`, "--wait", "--show-only templates/config.yaml").Replace(install)
+
+	const on, observe, off = controller.On, controller.Observe, controller.Off
+	for values, want := range map[string]config.Modes{
+		onePool + "controllers: {servingCertificates: true, clientCertificates: true}\nmodes: {clientCertificates: on}": {
+			Record: on, Succession: observe, Pools: observe, Spread: observe, ServingCertificates: observe, ClientCertificates: observe,
+		},
+		onePool + "controllers: {spread: false}\nmodes: {pools: off}": {
+			Record: on, Succession: observe, Pools: off, Spread: off, ServingCertificates: off, ClientCertificates: off,
+		},
+	} {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, "values.yaml"), []byte("provider: aws\n"+values), 0o644))
+		var object v1.ConfigMap
+		must(t, yaml.Unmarshal([]byte(run(t, dir, "bash", "-ec", command, rig.Checkout("deploy/chart"))), &object))
+		settings, err := config.Parse([]byte(object.Data["config.yaml"]))
+		must(t, err)
+		if settings.Modes != want {
+			t.Errorf("with %q, the modes are %+v, want %+v", values, settings.Modes, want)
+		}
+	}
+}
+
+// Where Prometheus denies access to files, naming one loses the whole ServiceMonitor.
+func TestTokenSecretReplacesTheTokenFile(t *testing.T) {
+	t.Parallel()
+	const file, secret = "bearerTokenFile:", `authorization: {credentials: {name: "reader", key: token}}`
+	for name, want := range map[string]bool{"": false, "reader": true} {
+		text := run(t, rig.Checkout("deploy"), "helm", "template", "chart", "--set=provider=aws,monitoring.enabled=true,monitoring.tokenSecret="+name)
+		if strings.Contains(text, secret) != want || strings.Contains(text, file) == want {
+			t.Errorf("with the Secret %q, the chart is:\n%s", name, text)
+		}
 	}
 }
 
