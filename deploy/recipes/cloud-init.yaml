@@ -1,6 +1,6 @@
 #cloud-config
 # For an image that has a kubelet but not cloudhook. Replace the URL, and
-# PACKAGE_SHA256 with the file's line in SHA256SUMS.
+# PACKAGE_SHA256 with the file's checksum from SHA256SUMS.
 write_files:
   - path: /etc/cloudhook/cloudhook.env
     append: true

@@ -7,10 +7,12 @@ build {
     destination = "/var/tmp/cloudhook.deb"
   }
 
-  # Keep this last. If the builder rebooted, the hook has pinned its identity.
+  # Keep this last. A kubelet with no config restarts every few seconds, and each
+  # time the hook would pin the builder's identity.
   provisioner "shell" {
     execute_command = "sudo sh -e '{{ .Path }}'"
     inline = [
+      "systemctl stop kubelet",
       "dpkg --install /var/tmp/cloudhook.deb",
       "rm /var/tmp/cloudhook.deb",
       "cloudhook reset",
