@@ -25,11 +25,7 @@ const (
 // so that it does not matter which is installed first. It restarts nothing, and
 // reloads systemd only if a file changed.
 func Install(ctx context.Context, options Options) (Changes, error) {
-	m, err := newMachine(options)
-	if err != nil {
-		return Changes{}, err
-	}
-	unlock, err := m.lock(ctx)
+	m, unlock, err := lockMachine(ctx, options)
 	if err != nil {
 		return Changes{}, err
 	}
@@ -61,11 +57,7 @@ func Install(ctx context.Context, options Options) (Changes, error) {
 // kubelet's own files, so that the kubelet still starts under its name and the
 // administrator's edits still take effect.
 func Uninstall(ctx context.Context, options Options) (Changes, error) {
-	m, err := newMachine(options)
-	if err != nil {
-		return Changes{}, err
-	}
-	unlock, err := m.lock(ctx)
+	m, unlock, err := lockMachine(ctx, options)
 	if err != nil {
 		return Changes{}, err
 	}

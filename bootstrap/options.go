@@ -20,7 +20,6 @@ import (
 	"github.com/cloudhook-dev/cloudhook/bootstrap/internal/hostfs"
 	"github.com/cloudhook-dev/cloudhook/nodename"
 	"github.com/cloudhook-dev/cloudhook/providers"
-	"github.com/cloudhook-dev/cloudhook/systemd"
 )
 
 // DefaultTimeout outlasts the 70 seconds for which Azure's IMDS may answer 410.
@@ -61,12 +60,6 @@ type Options struct {
 	Transport http.RoundTripper
 	// Log may be nil.
 	Log *slog.Logger
-}
-
-// machine is the node, with checked options.
-type machine struct {
-	Options
-	root hostfs.Root
 }
 
 // newMachine reports all mistakes together.
@@ -129,39 +122,4 @@ func rootAt(dir string) (hostfs.Root, error) {
 	}
 	dir, err := filepath.Abs(dir)
 	return hostfs.Root(dir), err
-}
-
-func (m *machine) source(name string) providers.BootSource {
-	for _, source := range m.Sources {
-		if source.Name() == name {
-			return source
-		}
-	}
-	return nil
-}
-
-func (m *machine) sourceNames() string {
-	var names []string
-	for _, source := range m.Sources {
-		names = append(names, source.Name())
-	}
-	return strings.Join(names, ", ")
-}
-
-func (m *machine) kubelet() (*distro.Kubelet, error) {
-	kubelet, err := distro.Inspect(string(m.root), m.Distro)
-	if err != nil {
-		return nil, fmt.Errorf("read the kubelet's configuration: %w", err)
-	}
-	return kubelet, nil
-}
-
-// live reports whether systemd may be called.
-func (m *machine) live() bool { return m.root == "" && systemd.Running() }
-
-// status shows a line in "systemctl status".
-func (m *machine) status(text string) {
-	if m.root == "" {
-		systemd.Status(text)
-	}
 }

@@ -11,11 +11,7 @@ import (
 // Reset makes the machine forget who it is, before an image is captured or the
 // node is renamed. The kubelet's credentials are set aside, not deleted.
 func Reset(ctx context.Context, options Options) (Changes, error) {
-	m, err := newMachine(options)
-	if err != nil {
-		return Changes{}, err
-	}
-	unlock, err := m.lock(ctx)
+	m, unlock, err := lockMachine(ctx, options)
 	if err != nil {
 		return Changes{}, err
 	}
@@ -48,28 +44,4 @@ func Reset(ctx context.Context, options Options) (Changes, error) {
 		}
 	}
 	return changes, nil
-}
-
-// lock keeps other runs out, unless this is a dry run.
-func (m *machine) lock(ctx context.Context) (unlock func(), err error) {
-	if m.DryRun {
-		return func() {}, nil
-	}
-	return m.root.Lock(ctx, stateDir)
-}
-
-// remove returns the files that existed.
-func (m *machine) remove(files ...string) (removed []string, err error) {
-	for _, file := range files {
-		existed := m.root.Exists(file)
-		if !m.DryRun {
-			if existed, err = m.root.Remove(file); err != nil {
-				return nil, err
-			}
-		}
-		if existed {
-			removed = append(removed, file)
-		}
-	}
-	return removed, nil
 }
