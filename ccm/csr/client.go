@@ -15,6 +15,7 @@ import (
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/internal/noderecord"
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
 
@@ -169,7 +170,7 @@ func (r *Reviewer) verify(ctx context.Context, a applicant, instance *providers.
 	admit, review := decideClient(a)
 	if admit != nil {
 		review.admission = &admission{
-			instanceID: admit.ID, providerID: admit.ProviderID, scope: verdict.ScopeDigest(scope), nodeName: a.nodeName, keyDigest: a.keyDigest, at: a.now,
+			instanceID: admit.ID, providerID: admit.ProviderID, scope: noderecord.ScopeDigest(scope), nodeName: a.nodeName, keyDigest: a.keyDigest, at: a.now,
 			resourceVersion: a.admitted.byInstance[admit.ID].resourceVersion,
 		}
 	}
@@ -203,5 +204,5 @@ func (r *Reviewer) isGone(ctx context.Context, a admission) (bool, error) {
 	if errors.Is(err, providers.ErrForeign) {
 		return false, nil
 	}
-	return err == nil && verdict.ScopeDigest(reading.Scope) == a.scope && (reading.Instance == nil || reading.Instance.State == providers.Deleted), err
+	return err == nil && noderecord.ScopeDigest(reading.Scope) == a.scope && (reading.Instance == nil || reading.Instance.State == providers.Deleted), err
 }

@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/csr"
-	"github.com/cloudhook-dev/cloudhook/ccm/spread"
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 )
 
 const pageSize = 500
@@ -35,7 +35,7 @@ type cluster struct {
 	lastHeartbeat time.Time
 	// managerLeases are those of cloud controller managers; nil if unread.
 	managerLeases []*coordinationv1.Lease
-	workloads     []spread.Workload
+	workloads     []workload.Workload
 	// requests are the pending ones; approved holds when the latest like one was made.
 	requests []*certificatesv1.CertificateSigningRequest
 	approved map[pleaKey]time.Time
@@ -47,7 +47,7 @@ type cluster struct {
 	// kubeletEvents is when a kubelet last sent an Event under that name.
 	kubeletEvents map[string]time.Time
 	// replicaNodes holds the node name of each scheduled replica.
-	replicaNodes map[spread.Name][]string
+	replicaNodes map[workload.Name][]string
 }
 
 type resident struct {
@@ -164,7 +164,7 @@ func (e *examination) readRequests(ctx context.Context) error {
 }
 
 func (e *examination) readPods(ctx context.Context) error {
-	residents, replicaNodes := map[string][]resident{}, map[spread.Name][]string{}
+	residents, replicaNodes := map[string][]resident{}, map[workload.Name][]string{}
 	err := each(ctx, e, "pods", e.client.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *v1.Pod) {
 		e.podCount++
 		node := pod.Spec.NodeName
@@ -172,7 +172,7 @@ func (e *examination) readPods(ctx context.Context) error {
 			return
 		}
 		residents[node] = append(residents[node], summarize(pod))
-		if owner, owned := spread.OwnerOf(pod); owned && pod.DeletionTimestamp == nil {
+		if owner, owned := workload.OwnerOf(pod); owned && pod.DeletionTimestamp == nil {
 			replicaNodes[owner] = append(replicaNodes[owner], node)
 		}
 	})
@@ -200,13 +200,13 @@ func summarize(pod *v1.Pod) resident {
 
 func (e *examination) readWorkloads(ctx context.Context) error {
 	err := each(ctx, e, "Deployments", e.client.AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
-		e.workloads = append(e.workloads, spread.FromDeployment(d))
+		e.workloads = append(e.workloads, workload.FromDeployment(d))
 	})
 	if err != nil {
 		return err
 	}
 	return each(ctx, e, "StatefulSets", e.client.AppsV1().StatefulSets("").List, metav1.ListOptions{}, func(s *appsv1.StatefulSet) {
-		e.workloads = append(e.workloads, spread.FromStatefulSet(s))
+		e.workloads = append(e.workloads, workload.FromStatefulSet(s))
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/cloudhook-dev/cloudhook/internal/printable"
 	"github.com/cloudhook-dev/cloudhook/lbmembership"
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
@@ -118,21 +119,21 @@ func (e *examination) read(ctx context.Context) error {
 func (e *examination) add(code string, severity Severity, object, cause, message, fix string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	finding := Finding{Code: code, Severity: severity, Object: Printable(object), Message: Printable(message), Fix: Printable(fix)}
+	finding := Finding{Code: code, Severity: severity, Object: printable.Line(object), Message: printable.Line(message), Fix: printable.Line(fix)}
 	e.observations = append(e.observations, observation{finding, cause})
 }
 
 func (e *examination) skip(check, reason string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.skipped = append(e.skipped, Skipped{Check: Printable(check), Reason: Printable(reason)})
+	e.skipped = append(e.skipped, Skipped{Check: printable.Line(check), Reason: printable.Line(reason)})
 }
 
 func (e *examination) progress(status string) {
 	if e.options.Progress != nil {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.options.Progress(Printable(status))
+		e.options.Progress(printable.Line(status))
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/internal/printable"
 	"github.com/cloudhook-dev/cloudhook/nodename"
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
@@ -67,10 +68,10 @@ func (e *examination) checkMigration() *Migration {
 	before := len(e.observations)
 	for _, node := range e.nodes {
 		v := e.verdicts[node.Name]
-		outcome := NodeMigration{Name: Printable(node.Name), Fate: e.fateOf(node, v)}
+		outcome := NodeMigration{Name: printable.Line(node.Name), Fate: e.fateOf(node, v)}
 		if metadata := e.metadata[node.Name]; metadata != nil {
 			for _, change := range slices.Concat(e.renaming(node, v.Instance), e.changesTo(node, metadata)) {
-				outcome.Changes = append(outcome.Changes, Change{Printable(change.Field), Printable(change.From), Printable(change.To)})
+				outcome.Changes = append(outcome.Changes, Change{printable.Line(change.Field), printable.Line(change.From), printable.Line(change.To)})
 			}
 		}
 		migration.Nodes = append(migration.Nodes, outcome)

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/doctor"
+	"github.com/cloudhook-dev/cloudhook/internal/printable"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
 )
 
@@ -75,8 +76,8 @@ func FuzzPrintable(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, outside string) {
-		if got := doctor.Printable(outside); hasControl(got) || strings.Contains(got, "\n") || len(got) > 2100 {
-			t.Errorf("Printable(%q) = %q", outside, got)
+		if got := printable.Line(outside); hasControl(got) || strings.Contains(got, "\n") || len(got) > 2100 {
+			t.Errorf("printable.Line(%q) = %q", outside, got)
 		}
 	})
 }

@@ -3,7 +3,6 @@ package doctor
 import (
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -11,26 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 )
-
-// longestText bounds one message, in bytes, whatever the cloud put into it.
-const longestText = 2000
-
-// Printable makes outside text safe for a terminal: one line of bounded length,
-// with control and direction characters spelled out as escapes.
-func Printable(text string) string {
-	var line strings.Builder
-	for _, r := range strings.Join(strings.Fields(text), " ") {
-		switch {
-		case line.Len() >= longestText:
-			return line.String() + "..."
-		case unicode.IsPrint(r):
-			line.WriteRune(r)
-		default:
-			line.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return line.String()
-}
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 

@@ -8,7 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/cloudhook-dev/cloudhook/ccm/spread"
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 )
 
 func (e *examination) checkSpread() {
@@ -33,7 +33,7 @@ func (e *examination) checkSpread() {
 			continue
 		}
 		const antiAffinity = "Give the pods required anti-affinity on " + v1.LabelHostname
-		fix := fmt.Sprintf("%s, or let cloudhook-ccm move them: %s %s=true", antiAffinity, kubectl("annotate"), spread.Annotation)
+		fix := fmt.Sprintf("%s, or let cloudhook-ccm move them: %s %s=true", antiAffinity, kubectl("annotate"), workload.Annotation)
 		if w.OptedIn {
 			fix = fmt.Sprintf("%s, or turn on cloudhook-ccm's spread controller. If it is on, its Events say what it waits for: %s", antiAffinity, kubectl("describe"))
 		}

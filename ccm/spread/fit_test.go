@@ -6,6 +6,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 )
 
 // Two replicas are on node a, in zone 1. Each case sets up node b.
@@ -120,17 +122,17 @@ func TestStacked(t *testing.T) {
 	type nodes = []*v1.Node
 	for name, test := range map[string]struct {
 		hosts, nodes nodes
-		want         Stack
+		want         workload.Stack
 	}{
-		"one node":          {nodes{a, a}, nodes{a, b}, Stack{Node: "a", Zone: "1", Alternative: "b"}},
-		"one zone":          {nodes{a, b}, nodes{a, b, c}, Stack{Zone: "1", Alternative: "c"}},
-		"the only node":     {nodes{a, a}, nodes{a, cordoned}, Stack{}},
-		"the only zone":     {nodes{a, b}, nodes{a, b, cordoned, newNode("zoneless")}, Stack{}},
-		"two zones":         {nodes{a, c}, nodes{a, b, c}, Stack{}},
-		"not all scheduled": {nodes{a}, nodes{a, b}, Stack{}},
+		"one node":          {nodes{a, a}, nodes{a, b}, workload.Stack{Node: "a", Zone: "1", Alternative: "b"}},
+		"one zone":          {nodes{a, b}, nodes{a, b, c}, workload.Stack{Zone: "1", Alternative: "c"}},
+		"the only node":     {nodes{a, a}, nodes{a, cordoned}, workload.Stack{}},
+		"the only zone":     {nodes{a, b}, nodes{a, b, cordoned, newNode("zoneless")}, workload.Stack{}},
+		"two zones":         {nodes{a, c}, nodes{a, b, c}, workload.Stack{}},
+		"not all scheduled": {nodes{a}, nodes{a, b}, workload.Stack{}},
 	} {
-		got, stacked := FromDeployment(newDeployment(2, v1.PodSpec{})).Stacked(test.hosts, test.nodes)
-		if got != test.want || stacked != (test.want != Stack{}) {
+		got, stacked := workload.FromDeployment(newDeployment(2, v1.PodSpec{})).Stacked(test.hosts, test.nodes)
+		if got != test.want || stacked != (test.want != workload.Stack{}) {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, stacked, test.want)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 )
 
 const recommendation = "Give the pods required anti-affinity on kubernetes.io/hostname to keep them apart."
@@ -27,7 +28,7 @@ type pass struct {
 	evicted bool
 }
 
-func (p *pass) advance(ctx context.Context, w Workload) error {
+func (p *pass) advance(ctx context.Context, w workload.Workload) error {
 	eligible := eligibleNodes(w, p.nodes)
 	memo := p.memories[w.Name]
 	if memo == nil || memo.nodes != eligible {
@@ -44,19 +45,19 @@ func (p *pass) advance(ctx context.Context, w Workload) error {
 		return nil
 	}
 	p.state.set(w, p.state.of(w).on(eligible))
-	if p.state.of(w).Phase != spreading || !w.rolledOut || p.evicted {
+	if p.state.of(w).Phase != spreading || !w.RolledOut || p.evicted {
 		return nil
 	}
 	return p.moveOne(ctx, w, memo)
 }
 
-func (p *pass) enter(w Workload, next phase, last eviction) {
+func (p *pass) enter(w workload.Workload, next phase, last eviction) {
 	progress := p.state.of(w)
 	progress.Phase, progress.Eviction = next, last
 	p.state.set(w, progress)
 }
 
-func (p *pass) awaitReplacement(ctx context.Context, w Workload) error {
+func (p *pass) awaitReplacement(ctx context.Context, w workload.Workload) error {
 	replicas, err := p.replicasOf(ctx, w)
 	if err != nil {
 		return err
@@ -71,19 +72,19 @@ func (p *pass) awaitReplacement(ctx context.Context, w Workload) error {
 		p.enter(w, spreading, eviction{})
 	case steady:
 		p.halt(w, last, "did not improve the spread")
-	case time.Since(last.At) > p.options.ReplacementTimeout:
-		p.halt(w, last, fmt.Sprintf("left the workload short of Ready replicas for %s", p.options.ReplacementTimeout))
+	case time.Since(last.At) > replacementTimeout:
+		p.halt(w, last, fmt.Sprintf("left the workload short of Ready replicas for %s", replacementTimeout))
 	}
 	return nil
 }
 
-func (p *pass) halt(w Workload, last eviction, outcome string) {
+func (p *pass) halt(w workload.Workload, last eviction, outcome string) {
 	p.enter(w, halted, last)
-	p.env.Recorder.Eventf(w.reference(), v1.EventTypeWarning, "SpreadHalted",
+	p.env.Recorder.Eventf(w.Reference(), v1.EventTypeWarning, "SpreadHalted",
 		"Evicting pod %s from node %s %s. No more pods are evicted until the eligible nodes change. %s", last.Pod, last.Node, outcome, recommendation)
 }
 
-func (p *pass) moveOne(ctx context.Context, w Workload, memo *memory) error {
+func (p *pass) moveOne(ctx context.Context, w workload.Workload, memo *memory) error {
 	replicas, err := p.replicasOf(ctx, w)
 	if err != nil || !replicas.steady(w, p.nodes) {
 		return err
@@ -112,27 +113,27 @@ func (p *pass) moveOne(ctx context.Context, w Workload, memo *memory) error {
 		obstacle = fmt.Sprintf("Pod %s is left on node %s, since no node with fewer replicas fits it.", move.pod.Name, move.pod.Spec.NodeName)
 	}
 	if obstacle != "" {
-		p.env.Recorder.Event(w.reference(), v1.EventTypeNormal, "SpreadNotPossible", obstacle)
+		p.env.Recorder.Event(w.Reference(), v1.EventTypeNormal, "SpreadNotPossible", obstacle)
 	}
 	p.enter(w, resting, eviction{})
 	memo.observed = !p.acting
 	return nil
 }
 
-func (p *pass) blocked(w Workload, pod *v1.Pod, refusal error) {
+func (p *pass) blocked(w workload.Workload, pod *v1.Pod, refusal error) {
 	evictions.WithLabelValues("blocked").Inc()
 	p.memories[w.Name].retryAt = time.Now().Add(p.retryDelay())
-	p.env.Recorder.Eventf(w.reference(), v1.EventTypeWarning, "SpreadBlocked", "Pod %s cannot be evicted for now: %v", pod.Name, refusal)
+	p.env.Recorder.Eventf(w.Reference(), v1.EventTypeWarning, "SpreadBlocked", "Pod %s cannot be evicted for now: %v", pod.Name, refusal)
 }
 
-func (p *pass) evict(ctx context.Context, w Workload, replicas replicaSet, pod *v1.Pod, target *v1.Node) error {
+func (p *pass) evict(ctx context.Context, w workload.Workload, replicas replicaSet, pod *v1.Pod, target *v1.Node) error {
 	counts, source := replicas.perNode(), pod.Spec.NodeName
 	what := fmt.Sprintf("pod %s: node %s has %d of %d replicas, and node %s has %d and fits it",
 		pod.Name, source, counts[source], len(replicas), target.Name, counts[target.Name])
 	if !p.acting {
 		evictions.WithLabelValues("observed").Inc()
 		p.memories[w.Name].observed = true
-		p.env.Recorder.Event(w.reference(), v1.EventTypeNormal, "SpreadWouldEvict", "Would evict "+what)
+		p.env.Recorder.Event(w.Reference(), v1.EventTypeNormal, "SpreadWouldEvict", "Would evict "+what)
 		return nil
 	}
 
@@ -162,7 +163,7 @@ func (p *pass) evict(ctx context.Context, w Workload, replicas replicaSet, pod *
 	switch {
 	case err == nil:
 		evictions.WithLabelValues("evicted").Inc()
-		p.env.Recorder.Event(w.reference(), v1.EventTypeNormal, "SpreadEvicted", "Evicted "+what)
+		p.env.Recorder.Event(w.Reference(), v1.EventTypeNormal, "SpreadEvicted", "Evicted "+what)
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err):
 		p.enter(w, spreading, eviction{}) // it went by itself
 	case apierrors.IsTooManyRequests(err), apierrors.IsForbidden(err):

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 )
 
 // peerRule is one of a pod's hard demands on where other pods are: pod
@@ -97,7 +99,7 @@ func skewRule(pod *v1.Pod, constraint v1.TopologySpreadConstraint, nodes map[str
 	counts := func(node *v1.Node) bool {
 		matches, _ := affinity.Match(node)
 		return (matches || ptr.Deref(constraint.NodeAffinityPolicy, "") == v1.NodeInclusionPolicyIgnore) &&
-			(ptr.Deref(constraint.NodeTaintsPolicy, "") != v1.NodeInclusionPolicyHonor || tolerates(&pod.Spec, node))
+			(ptr.Deref(constraint.NodeTaintsPolicy, "") != v1.NodeInclusionPolicyHonor || workload.Tolerates(&pod.Spec, node))
 	}
 	return peerRule{peers, func(peersOn map[string]int) func(*v1.Node) bool {
 		peersIn := perDomain(constraint.TopologyKey, peersOn, nodes, counts)

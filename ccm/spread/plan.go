@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 )
 
 // nodeSet stands for a workload's eligible nodes in a few bytes.
@@ -22,9 +23,9 @@ type nodeSet struct {
 	Newest int64 `json:"newest"`
 }
 
-func eligibleNodes(w Workload, nodes map[string]*v1.Node) nodeSet {
+func eligibleNodes(w workload.Workload, nodes map[string]*v1.Node) nodeSet {
 	var set nodeSet
-	admits := admission(&w.placement)
+	admits := workload.Admission(&w.Placement)
 	for _, node := range nodes {
 		if admits(node) && !controller.IsExempt(node) {
 			hash := fnv.New64a()
@@ -48,8 +49,8 @@ type replicaSet []*v1.Pod
 
 // steady reports whether exactly the wanted replicas exist, all of them Ready
 // on Ready nodes. A lost node's pods can say Ready for a while.
-func (r replicaSet) steady(w Workload, nodes map[string]*v1.Node) bool {
-	return w.rolledOut && len(r) == w.replicas && !slices.ContainsFunc(r, func(pod *v1.Pod) bool {
+func (r replicaSet) steady(w workload.Workload, nodes map[string]*v1.Node) bool {
+	return w.RolledOut && len(r) == w.Replicas && !slices.ContainsFunc(r, func(pod *v1.Pod) bool {
 		node := nodes[pod.Spec.NodeName]
 		return pod.DeletionTimestamp != nil || !isReady(pod) || node == nil || !controller.IsReady(node)
 	})
@@ -87,7 +88,7 @@ type candidate struct {
 
 // candidates returns the youngest replica of each crowded node, the most
 // crowded first. Whether a target has room is left to [fit].
-func (r replicaSet) candidates(w Workload, nodes map[string]*v1.Node) []candidate {
+func (r replicaSet) candidates(w workload.Workload, nodes map[string]*v1.Node) []candidate {
 	counts := r.perNode()
 	pods := slices.SortedFunc(slices.Values(r), func(a, b *v1.Pod) int {
 		return cmp.Or(counts[b.Spec.NodeName]-counts[a.Spec.NodeName], b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
@@ -102,8 +103,8 @@ func (r replicaSet) candidates(w Workload, nodes map[string]*v1.Node) []candidat
 		tried[source] = true
 		// The pod, unlike its template, shows what admission plugins added.
 		spec := pod.Spec
-		spec.NodeName = w.placement.NodeName
-		admits := admission(&spec)
+		spec.NodeName = w.Placement.NodeName
+		admits := workload.Admission(&spec)
 		var targets []*v1.Node
 		for name, node := range nodes {
 			if counts[name] <= counts[source]-2 && admits(node) && !controller.IsExempt(node) {

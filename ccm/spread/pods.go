@@ -8,6 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 )
 
 const podsPerPage = 500
@@ -36,10 +38,10 @@ func (c *Controller) eachPod(ctx context.Context, namespace string, options meta
 	}
 }
 
-func (c *Controller) replicasOf(ctx context.Context, w Workload) (replicaSet, error) {
+func (c *Controller) replicasOf(ctx context.Context, w workload.Workload) (replicaSet, error) {
 	var replicas replicaSet
-	err := c.eachPod(ctx, w.Name.Namespace, metav1.ListOptions{LabelSelector: asSelector(w.selector).String()}, func(pod *v1.Pod) {
-		if owner, owned := OwnerOf(pod); owned && owner == w.Name {
+	err := c.eachPod(ctx, w.Name.Namespace, metav1.ListOptions{LabelSelector: asSelector(w.Selector).String()}, func(pod *v1.Pod) {
+		if owner, owned := workload.OwnerOf(pod); owned && owner == w.Name {
 			replicas = append(replicas, pod)
 		}
 	})

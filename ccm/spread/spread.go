@@ -21,32 +21,38 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
 
-// passTimeout keeps a hung request from stopping the controller.
-const passTimeout = 5 * time.Minute
+// Annotation lets the controller evict the pods of a Deployment or StatefulSet
+// on which it is "true".
+const Annotation = workload.Annotation
+
+const (
+	// passTimeout keeps a hung request from stopping the controller.
+	passTimeout = 5 * time.Minute
+	// replacementTimeout is how long a replacement may take to become Ready
+	// before the eviction counts as a failure.
+	replacementTimeout = 10 * time.Minute
+)
 
 // Options tune the controller. A zero field takes its default.
 type Options struct {
 	// Settle is how long a workload's eligible nodes must stay the same before
 	// one of its pods is evicted. The default is 2 minutes.
 	Settle time.Duration
-	// Interval is the time between passes, each of which evicts at most one pod.
-	// The default is 10 seconds, or half of Settle if that is less.
-	Interval time.Duration
-	// ReplacementTimeout is how long a replacement may take to become Ready
-	// before the eviction counts as a failure. The default is 10 minutes.
-	ReplacementTimeout time.Duration
 }
 
 // Controller spreads workloads out again.
 type Controller struct {
 	env     controller.Env
 	options Options
-	nodes   cache.SharedIndexInformer
+	// interval is the time between passes, each of which evicts at most one pod.
+	interval time.Duration
+	nodes    cache.SharedIndexInformer
 
-	memories map[Name]*memory
+	memories map[workload.Name]*memory
 	// idle is true while the stored state is known to be empty.
 	idle bool
 }
@@ -66,14 +72,13 @@ func New(env controller.Env, options Options) (*Controller, error) {
 	if env.Client == nil || env.Informers == nil || env.Recorder == nil || env.Mode == nil || env.Namespace == "" {
 		return nil, errors.New("spread: every field of the Env must be set")
 	}
-	if min(options.Settle, options.Interval, options.ReplacementTimeout) < 0 {
+	if options.Settle < 0 {
 		return nil, fmt.Errorf("spread: a duration in %+v is negative", options)
 	}
 	options.Settle = cmp.Or(options.Settle, 2*time.Minute)
-	options.Interval = cmp.Or(options.Interval, min(10*time.Second, max(options.Settle/2, 100*time.Millisecond)))
-	options.ReplacementTimeout = cmp.Or(options.ReplacementTimeout, 10*time.Minute)
+	interval := min(10*time.Second, max(options.Settle/2, 100*time.Millisecond))
 	registerMetrics()
-	return &Controller{env: env, options: options, nodes: env.Informers.Core().V1().Nodes().Informer()}, nil
+	return &Controller{env: env, options: options, interval: interval, nodes: env.Informers.Core().V1().Nodes().Informer()}, nil
 }
 
 // Run works until ctx ends, and returns once its goroutines have.
@@ -82,7 +87,7 @@ func (c *Controller) Run(ctx context.Context) {
 		if c.env.Mode() != controller.Off {
 			c.runUntilOff(ctx)
 		}
-		if providers.Sleep(ctx, c.options.Interval) != nil {
+		if providers.Sleep(ctx, c.interval) != nil {
 			return
 		}
 	}
@@ -103,9 +108,9 @@ func (c *Controller) runUntilOff(ctx context.Context) {
 		_ = informer.SetTransform(forgetBystanders) // fails only once started
 		running.Go(func() { informer.RunWithContext(ctx) })
 	}
-	c.memories, c.idle = map[Name]*memory{}, false
+	c.memories, c.idle = map[workload.Name]*memory{}, false
 
-	for providers.Sleep(ctx, c.options.Interval) == nil && c.env.Mode() != controller.Off {
+	for providers.Sleep(ctx, c.interval) == nil && c.env.Mode() != controller.Off {
 		if !c.nodes.HasSynced() || !deployments.HasSynced() || !statefulSets.HasSynced() {
 			continue
 		}
@@ -118,7 +123,7 @@ func (c *Controller) runUntilOff(ctx context.Context) {
 
 // forgetBystanders keeps only the key of a workload that has not opted in.
 func forgetBystanders(object any) (any, error) {
-	if meta, ok := object.(metav1.Object); ok && !optedIn(meta) {
+	if meta, ok := object.(metav1.Object); ok && !workload.OptedIn(meta) {
 		return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 			Namespace: meta.GetNamespace(), Name: meta.GetName(), ResourceVersion: meta.GetResourceVersion(),
 		}}, nil
@@ -126,21 +131,21 @@ func forgetBystanders(object any) (any, error) {
 	return object, nil
 }
 
-func optedInAmong(objects []any) []Workload {
-	var workloads []Workload
+func optedInAmong(objects []any) []workload.Workload {
+	var workloads []workload.Workload
 	for _, object := range objects {
 		switch object := object.(type) {
 		case *appsv1.Deployment:
-			workloads = append(workloads, FromDeployment(object))
+			workloads = append(workloads, workload.FromDeployment(object))
 		case *appsv1.StatefulSet:
-			workloads = append(workloads, FromStatefulSet(object))
+			workloads = append(workloads, workload.FromStatefulSet(object))
 		}
 	}
-	slices.SortFunc(workloads, func(a, b Workload) int { return cmp.Compare(a.Name.String(), b.Name.String()) })
+	slices.SortFunc(workloads, func(a, b workload.Workload) int { return cmp.Compare(a.Name.String(), b.Name.String()) })
 	return workloads
 }
 
-func (c *Controller) pass(ctx context.Context, workloads []Workload) error {
+func (c *Controller) pass(ctx context.Context, workloads []workload.Workload) error {
 	if len(workloads) == 0 && c.idle {
 		return nil
 	}
@@ -164,7 +169,7 @@ func (c *Controller) pass(ctx context.Context, workloads []Workload) error {
 		phases[state.of(w).Phase]++
 	}
 	countPhases(phases)
-	maps.DeleteFunc(c.memories, func(name Name, _ *memory) bool { return !present[name.String()] })
+	maps.DeleteFunc(c.memories, func(name workload.Name, _ *memory) bool { return !present[name.String()] })
 	maps.DeleteFunc(state.workloads, func(name string, _ progress) bool { return !present[name] })
 	if p.acting {
 		failures = append(failures, state.save(ctx))
@@ -172,7 +177,7 @@ func (c *Controller) pass(ctx context.Context, workloads []Workload) error {
 	return errors.Join(failures...)
 }
 
-func (c *Controller) retryDelay() time.Duration { return 6 * c.options.Interval }
+func (c *Controller) retryDelay() time.Duration { return 6 * c.interval }
 
 func (c *Controller) currentNodes() map[string]*v1.Node {
 	objects := c.nodes.GetStore().List()

@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/cloudhook-dev/cloudhook/ccm/internal/workload"
 )
 
 // The state is not kept on the workloads, since the right to write to them is
@@ -103,14 +105,14 @@ func parseState(text string) (workloads map[string]progress, err error) {
 }
 
 // of treats a workload that is new to us as one whose nodes have all just come.
-func (s *state) of(w Workload) progress {
-	if known, found := s.workloads[w.Name.String()]; found && known.UID == w.uid {
+func (s *state) of(w workload.Workload) progress {
+	if known, found := s.workloads[w.Name.String()]; found && known.UID == w.UID {
 		return known
 	}
-	return progress{UID: w.uid, Phase: spreading}
+	return progress{UID: w.UID, Phase: spreading}
 }
 
-func (s *state) set(w Workload, p progress) { s.workloads[w.Name.String()] = p }
+func (s *state) set(w workload.Workload, p progress) { s.workloads[w.Name.String()] = p }
 
 // save writes only what has changed.
 func (s *state) save(ctx context.Context) error {

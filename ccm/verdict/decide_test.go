@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
+	"github.com/cloudhook-dev/cloudhook/internal/noderecord"
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
 
@@ -17,7 +18,7 @@ func notFound() evidence {
 	now := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	hourAgo := metav1.NewTime(now.Add(-time.Hour))
 	return evidence{now: now, witnessed: true, reading: inventory.Reading{Scope: "here", ReadAt: now}, node: &v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: "n", CreationTimestamp: hourAgo, Labels: Record{"old", ScopeDigest("here"), "uuid-old"}.Labels()},
+		ObjectMeta: metav1.ObjectMeta{Name: "n", CreationTimestamp: hourAgo, Labels: Record{"old", noderecord.ScopeDigest("here"), "uuid-old"}.Labels()},
 		Spec:       v1.NodeSpec{ProviderID: "x://old"},
 		Status: v1.NodeStatus{
 			NodeInfo:   v1.NodeSystemInfo{SystemUUID: "UUID-OLD"},
@@ -121,7 +122,7 @@ func TestARecordIsNeverMadeFromAReadOlderThanTheNode(t *testing.T) {
 	e := notFound()
 	unrecorded(&e)
 	inState(providers.Running)(&e)
-	if got, want := NextRecord(e.node, decideByID(e)), (Record{"old", ScopeDigest("here"), "uuid-old"}); got != want {
+	if got, want := NextRecord(e.node, decideByID(e)), (Record{"old", noderecord.ScopeDigest("here"), "uuid-old"}); got != want {
 		t.Errorf("record = %+v, want %+v", got, want)
 	}
 	e.reading.ReadAt = e.node.CreationTimestamp.Add(-time.Second)

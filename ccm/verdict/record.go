@@ -1,8 +1,6 @@
 package verdict
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strings"
 
@@ -39,7 +37,7 @@ func NextRecord(node *v1.Node, v Verdict) Record {
 	if v.Reason != FoundByID || v.ReadAt.Before(node.CreationTimestamp.Time) || !isLabelValue(v.Instance.ID) {
 		return record
 	}
-	record.InstanceID, record.ScopeDigest = v.Instance.ID, ScopeDigest(v.Scope)
+	record.InstanceID, record.ScopeDigest = v.Instance.ID, noderecord.ScopeDigest(v.Scope)
 	if uuid := systemUUID(node); isLabelValue(uuid) && (record.SystemUUID == "" || slices.Contains(v.Instance.SystemUUIDs, uuid)) {
 		record.SystemUUID = uuid
 	}
@@ -65,13 +63,7 @@ func (r Record) Labels() map[string]string {
 func (r Record) exists() bool { return r.InstanceID != "" && r.ScopeDigest != "" }
 
 func (r Record) isElsewhere(scope string) bool {
-	return r.exists() && r.ScopeDigest != ScopeDigest(scope)
-}
-
-// ScopeDigest fits a scope of any length and alphabet into a label value.
-func ScopeDigest(scope string) string {
-	sum := sha256.Sum256([]byte(scope))
-	return hex.EncodeToString(sum[:8])
+	return r.exists() && r.ScopeDigest != noderecord.ScopeDigest(scope)
 }
 
 func isLabelValue(value string) bool {

@@ -17,7 +17,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // the login methods that kubectl has
 	"k8s.io/klog/v2"
 
-	"github.com/cloudhook-dev/cloudhook/ccm/doctor"
+	"github.com/cloudhook-dev/cloudhook/internal/printable"
 	"github.com/cloudhook-dev/cloudhook/internal/version"
 )
 
@@ -70,7 +70,7 @@ func run(ctx context.Context, argv []string, stdout, stderr io.Writer) (status i
 		return 1
 	}
 	for line := range strings.Lines("error: " + err.Error()) {
-		fmt.Fprintln(stderr, doctor.Printable(line))
+		fmt.Fprintln(stderr, printable.Line(line))
 	}
 	if _, failed := errors.AsType[failure](err); failed {
 		return 1

@@ -1,7 +1,12 @@
 // Package noderecord names the labels in which the controller manager records
-// a Node's instance. It imports nothing, so that the guard on the node can
-// read the record too.
+// a Node's instance. It imports nothing of Kubernetes, so that the guard on the
+// node can read the record too.
 package noderecord
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+)
 
 // The NodeRestriction admission plugin keeps kubelets from writing labels under
 // node-restriction.kubernetes.io. Annotations have no such protection.
@@ -16,3 +21,9 @@ const (
 	// SystemUUIDLabel holds the system UUID that the instance's kubelet reported.
 	SystemUUIDLabel = Prefix + "system-uuid"
 )
+
+// ScopeDigest fits a scope of any length and alphabet into a label value.
+func ScopeDigest(scope string) string {
+	sum := sha256.Sum256([]byte(scope))
+	return hex.EncodeToString(sum[:8])
+}

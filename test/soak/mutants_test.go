@@ -29,7 +29,7 @@ var mutants = []struct {
 			"list, err := j.inventory.Snapshot(ctx, maxAge)\nif err != nil {\nreturn err\n}\ne.reading = list.Find(ref)"},
 	}},
 	{"not-found counts only in the recorded scope", `of live #.* was deleted|live #.* out of service`, []edit{
-		{"ccm/verdict/record.go", "r.exists() && r.ScopeDigest != ScopeDigest(scope)", "false"},
+		{"ccm/verdict/record.go", "r.exists() && r.ScopeDigest != noderecord.ScopeDigest(scope)", "false"},
 	}},
 	{"a new Node has a grace period", `of live #.* was deleted|live #.* out of service`, []edit{
 		{"ccm/verdict/decide.go", "e.now.Sub(e.node.CreationTimestamp.Time) < GracePeriod", "false"},

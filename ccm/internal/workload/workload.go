@@ -1,4 +1,6 @@
-package spread
+// Package workload is the view of Deployments and StatefulSets that the spread
+// controller and doctor share.
+package workload
 
 import (
 	"strconv"
@@ -11,8 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Annotation lets the controller evict the pods of a Deployment or StatefulSet
-// on which it is "true".
+// Annotation is how a workload opts in to being spread.
 const Annotation = "cloudhook.dev/spread"
 
 // Name identifies a workload.
@@ -42,20 +43,20 @@ type Workload struct {
 	// OptedIn is true if it carries [Annotation].
 	OptedIn bool
 
-	uid      types.UID
-	replicas int
-	selector *metav1.LabelSelector
-	// placement holds only those fields of the pod template that choose nodes.
-	placement v1.PodSpec
-	// rolledOut is true if every replica is of the latest template and available.
-	rolledOut bool
+	UID      types.UID
+	Replicas int
+	Selector *metav1.LabelSelector
+	// Placement holds only those fields of the pod template that choose nodes.
+	Placement v1.PodSpec
+	// RolledOut is true if every replica is of the latest template and available.
+	RolledOut bool
 }
 
 // FromDeployment reads a Deployment.
 func FromDeployment(d *appsv1.Deployment) Workload {
 	want, status := ptr.Deref(d.Spec.Replicas, 1), d.Status
 	w := newWorkload("Deployment", &d.ObjectMeta, want, d.Spec.Selector, &d.Spec.Template.Spec)
-	w.rolledOut = !d.Spec.Paused && d.DeletionTimestamp == nil && status.ObservedGeneration >= d.Generation &&
+	w.RolledOut = !d.Spec.Paused && d.DeletionTimestamp == nil && status.ObservedGeneration >= d.Generation &&
 		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
 	return w
 }
@@ -64,7 +65,7 @@ func FromDeployment(d *appsv1.Deployment) Workload {
 func FromStatefulSet(s *appsv1.StatefulSet) Workload {
 	want, status := ptr.Deref(s.Spec.Replicas, 1), s.Status
 	w := newWorkload("StatefulSet", &s.ObjectMeta, want, s.Spec.Selector, &s.Spec.Template.Spec)
-	w.rolledOut = s.DeletionTimestamp == nil && status.ObservedGeneration >= s.Generation &&
+	w.RolledOut = s.DeletionTimestamp == nil && status.ObservedGeneration >= s.Generation &&
 		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
 	return w
 }
@@ -72,21 +73,23 @@ func FromStatefulSet(s *appsv1.StatefulSet) Workload {
 func newWorkload(kind string, meta *metav1.ObjectMeta, replicas int32, selector *metav1.LabelSelector, pod *v1.PodSpec) Workload {
 	return Workload{
 		Name:      Name{kind, meta.Namespace, meta.Name},
-		OptedIn:   optedIn(meta),
-		uid:       meta.UID,
-		replicas:  int(replicas),
-		selector:  selector,
-		placement: v1.PodSpec{NodeName: pod.NodeName, NodeSelector: pod.NodeSelector, Affinity: pod.Affinity, Tolerations: pod.Tolerations},
+		OptedIn:   OptedIn(meta),
+		UID:       meta.UID,
+		Replicas:  int(replicas),
+		Selector:  selector,
+		Placement: v1.PodSpec{NodeName: pod.NodeName, NodeSelector: pod.NodeSelector, Affinity: pod.Affinity, Tolerations: pod.Tolerations},
 	}
 }
 
-func optedIn(meta metav1.Object) bool {
+// OptedIn reports whether the object's [Annotation] is true.
+func OptedIn(meta metav1.Object) bool {
 	wanted, err := strconv.ParseBool(meta.GetAnnotations()[Annotation])
 	return err == nil && wanted
 }
 
-func (w Workload) reference() *v1.ObjectReference {
-	return &v1.ObjectReference{APIVersion: "apps/v1", Kind: w.Name.Kind, Namespace: w.Name.Namespace, Name: w.Name.Name, UID: w.uid}
+// Reference is the object of an Event about the workload.
+func (w Workload) Reference() *v1.ObjectReference {
+	return &v1.ObjectReference{APIVersion: "apps/v1", Kind: w.Name.Kind, Namespace: w.Name.Namespace, Name: w.Name.Name, UID: w.UID}
 }
 
 // Stack describes replicas that would all be lost at once.
@@ -100,10 +103,10 @@ type Stack struct {
 // Stacked reports whether all replicas share a node or a zone although the
 // workload may run elsewhere. hosts holds the Node of each replica.
 func (w Workload) Stacked(hosts, nodes []*v1.Node) (_ Stack, stacked bool) {
-	affinity := w.placement.Affinity
+	affinity := w.Placement.Affinity
 	drawnTogether := affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
 	// A single replica has two pods during a rollout.
-	if w.replicas < 2 || len(hosts) < w.replicas || drawnTogether {
+	if w.Replicas < 2 || len(hosts) < w.Replicas || drawnTogether {
 		return Stack{}, false
 	}
 	stack := Stack{Node: hosts[0].Name, Zone: zoneOf(hosts[0])}
@@ -118,7 +121,7 @@ func (w Workload) Stacked(hosts, nodes []*v1.Node) (_ Stack, stacked bool) {
 	if stack == (Stack{}) {
 		return stack, false
 	}
-	admits := admission(&w.placement)
+	admits := Admission(&w.Placement)
 	for _, node := range nodes {
 		elsewhere := node.Name != stack.Node
 		if stack.Node == "" {
