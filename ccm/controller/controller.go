@@ -46,8 +46,8 @@ type Env struct {
 	Mode func() Mode
 }
 
-// ExemptAnnotation, set to "true" on a Node, keeps every controller from acting
-// against that Node and undoes cloudhook's taints on it.
+// ExemptAnnotation keeps every controller from acting against a Node where it
+// is "true", and undoes cloudhook's taints on it.
 const ExemptAnnotation = "cloudhook.dev/exempt"
 
 // IsExempt reports whether the Node carries [ExemptAnnotation]. Any value but

@@ -79,7 +79,7 @@ func (c *Controller) Run(ctx context.Context) {
 		return
 	}
 	workers.Start(func() {
-		for c.next(ctx) { //nolint:revive // next does the work
+		for c.next(ctx) {
 		}
 	})
 	var (

@@ -111,7 +111,7 @@ func awaitGone(t *testing.T, s Subject, machine Machine) {
 	t.Helper()
 	eventually(t, func() error {
 		if instance, err := s.Cloud.Get(t.Context(), machine.ProviderID); !saysGone(instance, err) {
-			return errors.Join(fmt.Errorf("Get of a deleted instance = %+v", instance), err)
+			return errors.Join(fmt.Errorf("a deleted instance was read as %+v", instance), err)
 		}
 		return nil
 	})

@@ -82,7 +82,7 @@ func run(ctx context.Context, out io.Writer, color bool) error {
 		playing.Go(func() {
 			w := &world{ctx: ctx, page: page{color: color}}
 			err := w.play(s)
-			done <- outcome{w.page.String(), err}
+			done <- outcome{w.String(), err}
 		})
 	}
 

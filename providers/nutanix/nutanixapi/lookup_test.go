@@ -120,7 +120,7 @@ func TestPartialListNeverProvesAbsence(t *testing.T) {
 
 func TestVMShiftedBetweenPagesIsNotGone(t *testing.T) {
 	for _, newcomers := range []int{0, 2} {
-		simulate(t, "", func(t *testing.T, r *rig) {
+		simulate(t, "", func(_ *testing.T, r *rig) {
 			machines := r.launch(150)
 			firstOfSecondPage, pages := machines[100], 0
 			r.Failover(firstOfSecondPage.ID, nutanixsim.Recovery{})

@@ -75,8 +75,6 @@ func TestPackerRecipe(t *testing.T) {
 	}
 	cluster, builder := launchBare(t)
 	builder.Boot()
-	// With no config, a kubelet would restart and so run the hook at some point.
-	builder.Run("systemctl", "stop", "kubelet")
 	builder.WriteFile(regexp.MustCompile(`destination = "(.*)"`).FindStringSubmatch(recipe)[1], readReleased(t, builtDeb))
 	builder.Run("sh", "-ec", strings.Join(commands, "\n"))
 	if log := builder.Journal("cloudhook*"); log != "" || builder.UnitProperty("kubelet", "ActiveState") != "inactive" {
