@@ -13,10 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cloudhook-dev/cloudhook/internal/samples"
 	"github.com/cloudhook-dev/cloudhook/nodename"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/guest"
-	"github.com/cloudhook-dev/cloudhook/test/samples"
 )
 
 func TestPolicyNames(t *testing.T) {

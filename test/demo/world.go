@@ -11,7 +11,7 @@ import (
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/ccm/doctor"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/clouds"
-	"github.com/cloudhook-dev/cloudhook/test/stage"
+	"github.com/cloudhook-dev/cloudhook/test/internal/stage"
 )
 
 // patience is for a machine that is very busy. No step needs more than seconds.

@@ -11,10 +11,6 @@ import (
 	"testing"
 )
 
-// forksTestWith are the folders below test/ that forks are invited to import.
-// So is test/contract, but an example has no *testing.T to give it.
-var forksTestWith = []string{"test/cloudsim"}
-
 func TestPublicPackagesHaveADocCommentAndAnExample(t *testing.T) {
 	checked := 0
 	for _, p := range list(t, "../..") {
@@ -25,8 +21,8 @@ func TestPublicPackagesHaveADocCommentAndAnExample(t *testing.T) {
 		if !strings.HasPrefix(p.Doc, "Package "+p.Name+" ") {
 			t.Errorf("%s has no doc comment", p.path())
 		}
-		// The rest of test/ serves only this repository's tests.
-		if hasPrefix(p.path(), "test/") && !hasPrefix(p.path(), forksTestWith...) {
+		// The benchmarks export nothing, and an example has no *testing.T to give the contract.
+		if hasPrefix(p.path(), "test/bench", "test/contract") {
 			continue
 		}
 		examples := doc.Examples(parse(t, p.Dir, append(p.TestGoFiles, p.XTestGoFiles...))...)

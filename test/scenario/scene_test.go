@@ -20,8 +20,8 @@ import (
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/clouds"
+	"github.com/cloudhook-dev/cloudhook/test/internal/stage"
 	"github.com/cloudhook-dev/cloudhook/test/kubesim"
-	"github.com/cloudhook-dev/cloudhook/test/stage"
 )
 
 func TestMain(m *testing.M) {

@@ -17,7 +17,7 @@ import (
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/lbmembership"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
-	"github.com/cloudhook-dev/cloudhook/test/stage"
+	"github.com/cloudhook-dev/cloudhook/test/internal/stage"
 )
 
 const tickInterval = 2 * time.Second

@@ -15,10 +15,10 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
+	"github.com/cloudhook-dev/cloudhook/internal/samples"
 	"github.com/cloudhook-dev/cloudhook/providers"
 	"github.com/cloudhook-dev/cloudhook/providers/azure/azureapi"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
-	"github.com/cloudhook-dev/cloudhook/test/samples"
 )
 
 const zeroID = "00000000-0000-0000-0000-000000000000"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/cloudhook-dev/cloudhook/internal/samples"
 	"github.com/cloudhook-dev/cloudhook/providers"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/nutanixsim"
-	"github.com/cloudhook-dev/cloudhook/test/samples"
 )
 
 func sample(t *testing.T, name string) string { return string(samples.Read(t, "nutanix/"+name)) }

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cloudhook-dev/cloudhook/internal/samples"
 	"github.com/cloudhook-dev/cloudhook/providers"
-	"github.com/cloudhook-dev/cloudhook/test/samples"
 )
 
 type sample struct {

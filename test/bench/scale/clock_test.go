@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/clouds"
-	"github.com/cloudhook-dev/cloudhook/test/stage"
+	"github.com/cloudhook-dev/cloudhook/test/internal/stage"
 )
 
 // TestZoneLossToItsEnd follows the loss until the last Node is retired, on a fake

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/cloudhook-dev/cloudhook/test/e2e/rig"
-	"github.com/cloudhook-dev/cloudhook/test/manual"
+	"github.com/cloudhook-dev/cloudhook/test/internal/manual"
 )
 
 // The Node's name is not its OS hostname, and in the end nothing but what

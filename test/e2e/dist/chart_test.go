@@ -19,7 +19,7 @@ import (
 	"github.com/cloudhook-dev/cloudhook/ccm/config"
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/test/e2e/rig"
-	"github.com/cloudhook-dev/cloudhook/test/manual"
+	"github.com/cloudhook-dev/cloudhook/test/internal/manual"
 )
 
 const onePool = "config: {pools: [{id: Egress, role: outbound, port: 80}]}\n"

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-const top = "../.."
+const top = "../../.."
 
 // eachPage runs check on the README and on every page under docs/.
 func eachPage(t *testing.T, check func(t *testing.T, path string, page Page)) {
