@@ -19,17 +19,22 @@ func TestRealOpenStack(t *testing.T) {
 	lookups := cloud.restrictedConfig(t, "lookups", []string{"reader"}, "openstack-lookups.json")
 	pools := cloud.restrictedConfig(t, "pools", []string{"reader", "load-balancer_member"}, "openstack-pools.json")
 
-	for name, run := range map[string]func(*testing.T){
+	suites := map[string]func(*testing.T){
 		"instances contract":  func(t *testing.T) { contract.Instances(t, cloud.setup(lookups)) },
 		"pools contract":      func(t *testing.T) { contract.Pools(t, cloud.setup(pools)) },
 		"logins":              func(t *testing.T) { cloud.testLogins(t, lookups) },
 		"a server's life":     cloud.testServerLife,
 		"names and addresses": cloud.testNamesAndAddresses,
 		"foreign members":     func(t *testing.T) { cloud.testForeignMembers(t, pools) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			run(t)
-		})
 	}
+	t.Run("healthy", func(t *testing.T) {
+		for name, run := range suites {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				run(t)
+			})
+		}
+	})
+	// Last, since a lost cell can fail anyone's list.
+	t.Run("a down cell", cloud.testDownCell)
 }

@@ -87,7 +87,10 @@ func (c *realCloud) testServerLife(t *testing.T) {
 	expect("ACTIVE", providers.Running)
 	c.act(t, m, "shelve", nil)
 	expect("SHELVED_OFFLOADED", providers.Stopped)
+}
 
+func (c *realCloud) testDownCell(t *testing.T) {
+	cloud, m := connect(t, c.passwordConfig("demo")), c.launch(t, nil)
 	run(t, "/usr/bin/python3", "cloud/lose-cell.py", c.dir, m.ID)
 	if _, err := cloud.Get(t.Context(), m.ProviderID); !errors.Is(err, providers.ErrUnavailable) {
 		t.Errorf("Get in a down cell = %v, want unavailable", err)
