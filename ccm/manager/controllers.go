@@ -67,12 +67,3 @@ func (m *manager) runs(completed *appconfig.CompletedConfig, name string) bool {
 	return slices.ContainsFunc(m.Controllers, func(c ccm.Controller) bool { return c.Name == name }) &&
 		genericapp.IsControllerEnabled(name, app.ControllersDisabledByDefault, completed.ComponentConfig.Generic.Controllers)
 }
-
-// trimNode drops the bulk of a cached Node. No controller reads these fields,
-// and an update that omits them leaves them as they are.
-func trimNode(object any) (any, error) {
-	if node, ok := object.(*v1.Node); ok {
-		node.ManagedFields, node.Status.Images = nil, nil
-	}
-	return object, nil
-}

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	cloudprovider "k8s.io/cloud-provider"
@@ -132,8 +133,8 @@ func (m *manager) objects() (providers.ObjectReader, error) {
 }
 
 func (m *manager) newProvider(completed *appconfig.CompletedConfig) cloudprovider.Interface {
-	// SetTransform fails only once the informer has started.
-	_ = completed.SharedInformers.Core().V1().Nodes().Informer().SetTransform(trimNode)
+	// Nobody has asked for Nodes yet, so every controller gets this informer.
+	completed.SharedInformers.InformerFor(&v1.Node{}, newNodeInformer)
 	return ccm.NewProvider(m.inventory, completed.SharedInformers, ccm.Options{KeepNodes: func() bool {
 		return m.runs(completed, ccm.SuccessionController) && m.config.Config().Modes.Succession != controller.Off
 	}})
