@@ -7,7 +7,6 @@ import (
 	"io"
 	"strings"
 	"sync"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/cloudhook-dev/cloudhook/ccm/inventory"
 	"github.com/cloudhook-dev/cloudhook/ccm/manager"
 	"github.com/cloudhook-dev/cloudhook/cmd/internal/clouds"
+	"github.com/cloudhook-dev/cloudhook/internal/printable"
 	"github.com/cloudhook-dev/cloudhook/lbmembership"
 	"github.com/cloudhook-dev/cloudhook/providers"
 )
@@ -146,12 +146,7 @@ func (p *poolsPrinter) summarise(pools []lbmembership.Pool) {
 
 // print writes one line, in which text from the cloud cannot steer the terminal.
 func (p *poolsPrinter) print(to io.Writer, format string, args ...any) {
-	line := strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, fmt.Sprintf(format, args...))
+	line := printable.Line(fmt.Sprintf(format, args...))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	fmt.Fprintln(to, line)

@@ -138,7 +138,7 @@ func TestPoolsUsageErrors(t *testing.T) {
 func TestPoolsPrintsNoControlCharacters(t *testing.T) {
 	var logs bytes.Buffer
 	(&poolsPrinter{logs: &logs}).notice(lbmembership.Pool{ID: "p"}, lbmembership.Notice{Reason: lbmembership.AddFailed, Message: "a\x1b[2Jb\nc"})
-	if want := "pool p: PoolAddFailed: a [2Jb c\n"; logs.String() != want {
+	if want := "pool p: PoolAddFailed: a\\x1b[2Jb c\n"; logs.String() != want {
 		t.Errorf("printed %q, want %q", &logs, want)
 	}
 }
