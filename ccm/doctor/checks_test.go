@@ -57,6 +57,17 @@ func TestNodes(t *testing.T) {
 		w.wantText("error NodeUninitialized", "error NodeUninitialized", "error KubeletSilent",
 			"warning InstanceNotRegistered", "warning PodsLeftBehind", "info NameDrifted", "info InstanceStopped")
 	})
+	inWorld(t, "a silent Node that the cloud has another name for", "aws", func(t *testing.T, w *world) {
+		drifted := w.join(cloudsim.Spec{IP: netip.MustParseAddr("10.0.1.5"), Hostname: "ip-10-0-1-5.corp.example"})
+		drifted.rename(drifted.Hostname).silence()
+		w.join(cloudsim.Spec{}).silence()
+		for _, f := range w.want("error KubeletSilent", "error KubeletSilent").Findings {
+			want := f.Object == "Node/"+drifted.Hostname
+			if strings.Contains(f.Message, drifted.NodeName) != want || strings.Contains(f.Fix, "join again") != want {
+				t.Errorf("only the Node whose name differs should be told the cloud's, and to join again: %+v", f)
+			}
+		}
+	})
 	inWorld(t, "one fast clock silences nobody", "aws", func(_ *testing.T, w *world) {
 		w.join(cloudsim.Spec{})
 		w.join(cloudsim.Spec{}).lease.Spec.RenewTime.Time = time.Now().Add(2 * age)

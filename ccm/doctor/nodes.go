@@ -157,8 +157,14 @@ func (e *examination) checkSilence(node *v1.Node, v verdict.Verdict) (found bool
 		if v.Instance != nil {
 			severity, state = Error, fmt.Sprintf(", although its instance %s is running", v.Instance.ID)
 		}
-		e.add(kubeletSilent, severity, objectOf(node), "", fmt.Sprintf("Its kubelet has been silent for %s%s.", e.since(heard), state),
-			"Run `journalctl -u kubelet` on the node. If it is forbidden to act under another name, "+keepName(node.Name))
+		cause, fix := "", "If it is forbidden to act under another name, "+keepName(node.Name)
+		if v.Instance != nil && !resolves(node.Name, v.Instance) {
+			// A login that follows the cloud's name locks out a kubelet that kept its own.
+			cause, state = nameDrifted, state+"; the cloud calls it "+cloudNameOf(v.Instance)
+			fix = "If it logs in under the cloud's name, as on EKS, it must join again under that name. " + fix
+		}
+		e.add(kubeletSilent, severity, objectOf(node), cause, fmt.Sprintf("Its kubelet has been silent for %s%s.", e.since(heard), state),
+			"Run `journalctl -u kubelet` on the node. "+fix)
 	}
 	return true
 }
