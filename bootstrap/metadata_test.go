@@ -1,8 +1,10 @@
 package bootstrap
 
 import (
+	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -111,6 +113,46 @@ func TestAWSRenewsItsTokenAndRetriesARequiredValue(t *testing.T) {
 			t.Errorf("asked for %d tokens", tokens.Load())
 		}
 	})
+}
+
+func TestAWSWaitsForAHostnameThatIsEmpty(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t, "aws", cloudsim.Spec{})
+		early := h.Machine
+		early.Hostname = ""
+		h.metadata.SetMachine(early)
+		h.options.Timeout = 30 * time.Second
+		h.refuses("no identity after 30s", "no local-hostname yet")
+		time.AfterFunc(10*time.Second, func() { h.metadata.SetMachine(h.Machine) })
+		h.bootsAs(h.NodeName, FromPolicy)
+	})
+}
+
+func TestAzureWaitsForTheNodeIP(t *testing.T) {
+	for name, network := range map[string]string{
+		"no network":    "",
+		"no interface":  `, "network": {"interface": []}`,
+		"empty address": `, "network": {"interface": [{"ipv4": {"ipAddress": [{"privateIpAddress": ""}]}}]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				h := newHost(t, "azure", cloudsim.Spec{})
+				h.options.NodeIP, h.options.Timeout = "ipv4", 30*time.Second
+				complete := time.Now().Add(40 * time.Second)
+				h.serve(func(w http.ResponseWriter, r *http.Request) {
+					if time.Now().After(complete) {
+						h.metadata.ServeHTTP(w, r)
+						return
+					}
+					fmt.Fprintf(w, `{"compute": {"name": %q, "osProfile": {"computerName": %q}, "vmId": %q, "resourceId": %q}%s}`, h.Name, h.Hostname, h.ID, h.ResourceID, network)
+				})
+				h.refuses("no identity after 30s", "no ipv4 address")
+				if got := h.bootsAs(h.NodeName, FromPolicy).NodeIPs; !slices.Equal(got, []string{h.IP.String()}) {
+					t.Errorf("got %q, want %s", got, h.IP)
+				}
+			})
+		})
+	}
 }
 
 func TestAWSNeverFallsBackToIMDSv1(t *testing.T) {

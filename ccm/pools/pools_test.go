@@ -64,6 +64,20 @@ func TestNoSequenceOfReadinessChangesCausesAWrite(t *testing.T) {
 	})
 }
 
+func TestNodeThatWasNeverReadyJoins(t *testing.T) {
+	onEveryCloud(t, func(_ *testing.T, c *cluster) {
+		in, out := c.addPool(inbound, cloudsim.PoolSpec{ByAddress: true}), c.addPool(outbound, cloudsim.PoolSpec{})
+		early := c.launch()
+		c.setNode(early, readiness(v1.ConditionFalse))
+		c.start()
+		late := c.launch()
+		c.setNode(late, readiness(v1.ConditionFalse))
+		c.wait(20 * time.Second)
+		c.expectMembers(in, "of the inbound pool", early, late)
+		c.expectMembers(out, "of the outbound pool", early, late)
+	})
+}
+
 func TestExcludeLabelValues(t *testing.T) {
 	onEveryCloud(t, func(_ *testing.T, c *cluster) {
 		pool := c.addPool(inbound, cloudsim.PoolSpec{})

@@ -1,14 +1,23 @@
 package scenario
 
 import (
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/cloudhook-dev/cloudhook/ccm"
 	"github.com/cloudhook-dev/cloudhook/ccm/controller"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
+	"github.com/cloudhook-dev/cloudhook/providers"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/azuresim"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim/nutanixsim"
@@ -17,6 +26,54 @@ import (
 
 // longEnough is past every grace period.
 const longEnough = verdict.LongSilence + 3*time.Minute
+
+// instances answers about the Nodes that exist now, as in a fork without succession.
+func (s *scene) instances() *ccm.Instances {
+	s.Helper()
+	inv, err := s.Inventory(s.Context())
+	s.must(inv, err)
+	nodes, err := s.Client.CoreV1().Nodes().List(s.Context(), metav1.ListOptions{})
+	s.must(nodes, err)
+	known := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+	for _, node := range nodes.Items {
+		s.must(nil, known.Add(&node))
+	}
+	return ccm.NewInstances(inv, corelisters.NewNodeLister(known), ccm.Options{})
+}
+
+func TestAMissingInstanceIsAnErrorAtFirstAndLaterNotFound(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit     func(*v1.Node)
+		patience time.Duration
+	}{
+		"by ID":   {func(*v1.Node) {}, verdict.GracePeriod},
+		"by name": {withoutProviderID, verdict.LongSilence},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEveryCloud(t, func(s *scene) {
+				s.join(cloudsim.Spec{})
+				machine := s.Fleet.Launch(cloudsim.Spec{})
+				s.Fleet.Delete(machine.ID)
+				time.Sleep(24 * time.Hour) // EC2 no longer knows the ID
+				s.register(machine, c.edit)
+				s.silence(machine.NodeName)
+				instances, node := s.instances(), s.node(machine.NodeName)
+
+				time.Sleep(c.patience - 5*time.Second)
+				if _, err := instances.InstanceExists(s.Context(), node); err == nil || errors.Is(err, cloudprovider.InstanceNotFound) {
+					s.Errorf("at first, InstanceExists = %v; want an error other than not found", err)
+				}
+				time.Sleep(10 * time.Second)
+				if exists, err := instances.InstanceExists(s.Context(), node); exists || err != nil {
+					s.Errorf("later, InstanceExists = %t, %v; want false and no error", exists, err)
+				}
+				if _, err := instances.InstanceMetadata(s.Context(), node); !errors.Is(err, cloudprovider.InstanceNotFound) {
+					s.Errorf("later, InstanceMetadata = %v; want not found", err)
+				}
+			})
+		})
+	}
+}
 
 func TestADeletedInstancesNodeGoes(t *testing.T) {
 	withEitherDeleter(t, func(s *scene) {
@@ -56,6 +113,23 @@ func TestANodeWithoutProviderIDGoesOnlyAfterLongSilence(t *testing.T) {
 		if pod := s.pod("web"); pod == nil || pod.DeletionTimestamp != nil {
 			s.Error("a pod was removed without confirmation by instance ID")
 		}
+	})
+}
+
+func TestASilentNodeWithoutProviderIDStaysWhileItsInstanceRuns(t *testing.T) {
+	withEitherDeleter(t, func(s *scene) {
+		s.join(cloudsim.Spec{})
+		plain, renamed := s.Fleet.Launch(cloudsim.Spec{}), s.Fleet.Launch(cloudsim.Spec{})
+		renamed.NodeName = "master3"
+		for _, machine := range []cloudsim.Machine{plain, renamed} {
+			// Without the taint, nothing gives it a provider ID.
+			s.register(machine, withoutProviderID, func(n *v1.Node) {
+				n.Spec.Taints, n.Status.Addresses = nil, []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: machine.IP.String()}}
+			})
+			s.silence(machine.NodeName)
+		}
+		s.start()
+		s.expectKept(longEnough, plain.NodeName, renamed.NodeName)
 	})
 }
 
@@ -144,6 +218,27 @@ func TestOtherPeoplesNodesAreLeftAlone(t *testing.T) {
 			defer s.expectKept(0, name)
 		}
 		time.Sleep(longEnough)
+	})
+}
+
+func TestANodeThatIsLeftAloneIsNamedWithTheCause(t *testing.T) {
+	on(t, "aws", func(s *scene) {
+		s.register(cloudsim.Machine{NodeName: "foreign", ProviderID: "foo://bar-1"})
+		s.register(cloudsim.Machine{NodeName: "malformed", ProviderID: "aws"})
+		var lines []string
+		ctx := logr.NewContext(s.Context(), funcr.New(func(_, line string) { lines = append(lines, line) }, funcr.Options{}))
+		instances := s.instances()
+		for range 3 {
+			if exists, err := instances.InstanceExists(ctx, s.node("foreign")); !exists || err != nil {
+				s.Errorf("InstanceExists = %t, %v; want true", exists, err)
+			}
+		}
+		if len(lines) != 1 || !strings.Contains(lines[0], `"foreign"`) || !strings.Contains(lines[0], "foo://bar-1") {
+			s.Errorf("logged %q, want the Node and its ID, once", lines)
+		}
+		if _, err := instances.InstanceExists(ctx, s.node("malformed")); !errors.Is(err, providers.ErrMalformedID) || !strings.Contains(err.Error(), "node malformed") {
+			s.Errorf("InstanceExists = %v, want an error that names the Node and blames its ID", err)
+		}
 	})
 }
 

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
 	"github.com/cloudhook-dev/cloudhook/nodename"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
+	"github.com/cloudhook-dev/cloudhook/test/cloudsim/openstacksim"
 )
 
 func (s *scene) expectInitialised(name string, machine cloudsim.Machine) {
@@ -137,6 +139,31 @@ func TestOnlyAStoppedInstanceGetsTheShutdownTaint(t *testing.T) {
 		s.expectKept(15*time.Minute, machine.NodeName)
 		s.expectReasons(machine.NodeName)
 	})
+}
+
+func TestANodeKeepsItsAddressesWhileTheCloudReportsNoIP(t *testing.T) {
+	for cloud, detach := range map[string]func(*scene, string){
+		"openstack": func(s *scene, id string) {
+			s.Cloud.(*openstacksim.Simulator).EditServer(id, func(server *openstacksim.Server) { server.Ports = nil })
+		},
+		"nutanix": func(s *scene, id string) { s.Fleet.Update(id, func(m *cloudsim.Machine) { m.IP = netip.Addr{} }) },
+	} {
+		on(t, cloud, func(s *scene) {
+			s.start()
+			// On OpenStack this tag leaves the server a Hostname address.
+			machine, moved := s.join(cloudsim.Spec{Tags: map[string]string{"hostname": "node-a"}}), s.join(cloudsim.Spec{})
+			s.expectInitialised(machine.NodeName, machine)
+			before := s.node(machine.NodeName).Status.Addresses
+			detach(s, machine.ID)
+			moved.IP = netip.MustParseAddr("10.0.9.9")
+			s.Fleet.Update(moved.ID, func(m *cloudsim.Machine) { m.IP = moved.IP })
+			time.Sleep(11 * time.Minute)
+			s.expectInitialised(moved.NodeName, moved) // so addresses were refreshed
+			if after := s.node(machine.NodeName).Status.Addresses; !slices.Equal(after, before) {
+				s.Errorf("%s: addresses = %v, want %v still", cloud, after, before)
+			}
+		})
+	}
 }
 
 func TestAHealthyClusterCostsOnlyTheAddressRefresh(t *testing.T) {

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -174,6 +175,22 @@ func TestPodsAreSweptUpWhenSomeoneElseDeletesTheNodeFirst(t *testing.T) {
 			s.Error("a live instance's pod was deleted")
 		}
 	})
+}
+
+func TestAPodThatSomeoneElseDeletesFirstCountsAsRemoved(t *testing.T) {
+	notFound := apierrors.NewNotFound(v1.Resource("pods"), "web")
+	for _, reply := range []error{notFound, fmt.Errorf("through a proxy: %w", notFound)} {
+		on(t, "nutanix", func(s *scene) {
+			name := s.lose(func(string) {
+				s.ccm.PrependReactor("delete", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+					_, _, _ = s.API.React(action)
+					return true, nil, reply
+				})
+			}).NodeName
+			s.expectGone(20*time.Second, name)
+			s.expectReasons(name, "RetirementStarted", "MarkedOutOfService", "PodsForceDeleted", "NodeRetired")
+		})
+	}
 }
 
 func TestKillingTheManagerAfterAnyWriteEndsTheSame(t *testing.T) {
