@@ -39,8 +39,9 @@ type applicant struct {
 	now     time.Time
 	window  time.Duration
 	cluster providers.Selector
-	// namesakes are the existing instances that fit the name.
+	// namesakes are the existing instances that fit the name, as of listedAt.
 	namesakes []*providers.Instance
+	listedAt  time.Time
 	// node is the Node that holds the name, or nil.
 	node     *v1.Node
 	admitted admissions
@@ -67,7 +68,9 @@ func decideClient(a applicant) (*providers.Instance, Review) {
 	isRetry := wasAdmitted && earlier.keyDigest == a.keyDigest && earlier.nodeName == a.nodeName
 	switch {
 	case instance.State != providers.Running:
-		return nil, hold(NotRunning, denyIfUnexpected, "instance %s is not running but %s", instance.ID, instance.State)
+		review := hold(NotRunning, denyIfUnexpected, "instance %s is not running but %s", instance.ID, instance.State)
+		review.abandoned = instance.State == providers.Stopped && a.listedAt.After(a.madeAt.Add(clockSkew))
+		return nil, review
 	case a.madeAt.Before(instance.Started.Add(-clockSkew)):
 		// It is a predecessor's, or was planted for a name that was easy to foresee.
 		return nil, hold(PredatesInstance, "Delete the request", "it was made before instance %s started", instance.ID)
@@ -127,7 +130,7 @@ func (r *Reviewer) consider(ctx context.Context, a *applicant, maxAge time.Durat
 	if err != nil {
 		return nil, "", undecided(err)
 	}
-	a.namesakes = snapshot.Named(a.nodeName)
+	a.namesakes, a.listedAt = snapshot.Named(a.nodeName), snapshot.ReadAt
 	instance, review := decideClient(*a)
 	if instance != nil {
 		if a.admitted, err = admitted(); err != nil {

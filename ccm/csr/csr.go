@@ -96,6 +96,8 @@ func (c *Controller) pass(ctx context.Context) {
 	settled := map[string]Review{}
 	requests := c.collect()
 	explain := c.newExplainer(len(requests))
+	// One mark a pass keeps a flood from delaying approvals.
+	mayMark := mode == controller.On
 	for _, request := range requests {
 		review := request.screened
 		if review.Reason == Approvable {
@@ -108,6 +110,12 @@ func (c *Controller) pass(ctx context.Context) {
 		}
 		if review.Reason == Approvable || review.tookCalls {
 			settled[review.NodeName] = review
+		}
+		if review.abandoned && mayMark {
+			mayMark = false
+			if err := c.markAbandoned(ctx, request, review); err != nil {
+				klog.FromContext(ctx).Error(err, "Cannot note that the request's instance has stopped; will try again", "request", request.object.Name)
+			}
 		}
 		if review.Reason != Approvable || mode == controller.Observe {
 			explain(request, review)
@@ -133,7 +141,7 @@ func (c *Controller) collect() []*pendingRequest {
 			continue
 		}
 		request := c.pending[object.UID]
-		if request == nil {
+		if request == nil || isAbandoned(object) != isAbandoned(request.object) {
 			request = &pendingRequest{}
 			request.claim, request.screened = screen(object)
 		}

@@ -52,6 +52,8 @@ type Review struct {
 	admission *admission
 	// tookCalls is true if the review went beyond what is cached.
 	tookCalls bool
+	// abandoned is true if the instance was stopped after the request was made.
+	abandoned bool
 }
 
 func hold(reason Reason, fix, format string, args ...any) Review {
@@ -119,6 +121,8 @@ func screen(request *certificatesv1.CertificateSigningRequest) (claim, Review) {
 		review = hold(Renewal, "Bind system:nodes to the selfnodeclient cluster role", "renewals are approved by kube-controller-manager")
 	case kind == Client && !isBootstrapper(spec), kind == Serving && !isOwnNode(spec, c.nodeName):
 		review = hold(WrongRequester, denyIfUnexpected, "%q may not ask for a certificate of node %s", spec.Username, c.nodeName)
+	case isAbandoned(request):
+		review = hold(NotRunning, "Delete the request; a kubelet makes a new one when it starts", "its instance was seen stopped after it was made")
 	}
 	review.NodeName = c.nodeName
 	return c, review

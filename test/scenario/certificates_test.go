@@ -147,6 +147,22 @@ func TestARequestFromBeforeTheInstanceDoesNotUseUpItsAdmission(t *testing.T) {
 	})
 }
 
+func TestARequestFromBeforeAStopDoesNotUseUpTheAdmission(t *testing.T) {
+	onEveryCloud(t, func(s *scene) {
+		machine := s.Fleet.Launch(cloudsim.Spec{})
+		leftover := s.ask(kubesim.ClientRequest(machine.NodeName))
+		s.Fleet.Stop(machine.ID)
+		s.startApproving()
+		s.expectHeld(leftover, csr.NotRunning)
+
+		s.stop()
+		s.Fleet.Start(machine.ID)
+		s.startApproving()
+		s.expectHeld(leftover, csr.NotRunning)
+		s.expectApproved(s.ask(kubesim.ClientRequest(machine.NodeName)))
+	})
+}
+
 func TestANamesakeWaitsWhileTheFirstHolderExistsEvenUnlisted(t *testing.T) {
 	on(t, "openstack", func(s *scene) {
 		s.startApproving()

@@ -128,10 +128,18 @@ func TestRequestsThatAreNeverApproved(t *testing.T) {
 	submit(t, asLive, "good-serving", csr.Serving, serving(live.NodeName, liveIP))
 	waitForCertificate(t, cluster, "good-client")
 	waitForCertificate(t, cluster, "good-serving")
+	requests := cluster.Client.CertificatesV1().CertificateSigningRequests()
+	cluster.Eventually("the stopped instance's request is marked, so that a start does not revive it", func() error {
+		request, err := requests.Get(t.Context(), "stopped-nodes-name", metav1.GetOptions{})
+		if err == nil && (len(request.Status.Conditions) != 1 || request.Status.Conditions[0].Type != "CloudhookInstanceStopped") {
+			err = fmt.Errorf("its conditions are %+v", request.Status.Conditions)
+		}
+		return err
+	})
 	for _, refusal := range refusals {
-		request, err := cluster.Client.CertificatesV1().CertificateSigningRequests().Get(t.Context(), refusal.name, metav1.GetOptions{})
+		request, err := requests.Get(t.Context(), refusal.name, metav1.GetOptions{})
 		check(t, err)
-		if len(request.Status.Conditions) > 0 {
+		if len(request.Status.Conditions) > 0 && refusal.reason != csr.NotRunning {
 			t.Errorf("request %s is no longer pending: %+v", refusal.name, request.Status.Conditions)
 		}
 	}
