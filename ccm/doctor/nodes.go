@@ -114,7 +114,8 @@ func (e *examination) checkExistence(node *v1.Node, v verdict.Verdict) (found bo
 	}
 	switch {
 	case v.Answer == verdict.Gone:
-		e.machineGone[node.Name] = v.MayForce()
+		// Without cloudhook no Node has a record, so MayForce would hide too much.
+		e.machineGone[node.Name] = v.Silent && !v.Adopted
 		e.add(instanceGone, Error, objectOf(node), string(v.Reason), "The Node has outlived its machine: "+v.Message+"."+namesake, e.retire(node))
 	case v.Reason == verdict.OtherScope, v.Reason == verdict.NoWitness && namesake == "":
 		e.add(instancesNotVisible, Error, objectOf(node), string(v.Reason), "Its instance cannot be seen: "+v.Message+".", fixAccess)

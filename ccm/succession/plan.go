@@ -76,7 +76,7 @@ func plan(s situation) (step, []v1.Pod) {
 		return stopPods, due
 	}
 	// A kubelet that died with its instance counts as reporting for a while yet.
-	undecided := !v.MayForce() && !v.Adopted
+	undecided := !v.Silent && !v.Adopted
 	if slices.ContainsFunc(pods, func(pod v1.Pod) bool {
 		return s.now.Before(pod.DeletionTimestamp.Add(podSlack)) || undecided && len(pod.Finalizers) == 0
 	}) {

@@ -80,8 +80,19 @@ func decideByID(e evidence) Verdict {
 		v = e.verdict(Gone, NotFound, "the cloud reports instance %q as not found", id)
 	}
 	v.Successor, v.Adopted = successor, successor != nil || SystemUUIDChanged(e.node)
-	v.Silent = silent
+	v.Silent, v.MaybeAdopted = silent, !record.exists() && e.mayHideAnAdoption()
 	return v
+}
+
+// mayHideAnAdoption reports whether the kubelet that last reported for a Node
+// without a record could be a namesake's, which has since frozen or been cut off.
+func (e evidence) mayHideAnAdoption() bool {
+	if uuid := systemUUID(e.node); uuid != "" && strings.HasSuffix(strings.ToLower(e.node.Spec.ProviderID), uuid) {
+		return false
+	}
+	// A list may lack a namesake that is this new.
+	return silentFor(e.node, e.now) < LongSilence ||
+		slices.ContainsFunc(e.byName, func(namesake *providers.Instance) bool { return len(namesake.SystemUUIDs) == 0 })
 }
 
 // successor returns the other live instance whose kubelet now reports for the

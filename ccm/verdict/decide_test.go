@@ -35,6 +35,12 @@ func unwitnessed(e *evidence) { e.witnessed = false }
 func reporting(e *evidence)   { e.node.Status.Conditions[0].Status = v1.ConditionTrue }
 func newUUID(e *evidence)     { e.node.Status.NodeInfo.SystemUUID = "uuid-new" }
 
+func uuidInProviderID(e *evidence) { e.node.Spec.ProviderID = "x://uuid-old" }
+
+func silentLately(e *evidence) {
+	e.node.Status.Conditions[0].LastTransitionTime.Time = e.now.Add(-LongSilence + time.Second)
+}
+
 func notReady(reportedAgo time.Duration) change {
 	return func(e *evidence) {
 		e.node.Status.Conditions[0] = v1.NodeCondition{Type: v1.NodeReady, Status: v1.ConditionFalse, LastHeartbeatTime: metav1.NewTime(e.now.Add(-reportedAgo))}
@@ -62,11 +68,16 @@ func TestDecideByID(t *testing.T) {
 		"recorded and silent":                 {nil, NotFound, false, true},
 		"recorded needs no witness or age":    {[]change{unwitnessed, young}, NotFound, false, true},
 		"being deleted":                       {[]change{inState(providers.Deleting)}, FoundByID, false, false},
-		"deleted, however young":              {[]change{inState(providers.Deleted), unrecorded, young}, Deleted, false, true},
+		"deleted, however young":              {[]change{inState(providers.Deleted), unrecorded, young}, Deleted, false, false},
 		"deleted, but still Ready":            {[]change{inState(providers.Deleted), reporting}, Deleted, false, false},
 		"deleted, adopted by the unlisted":    {[]change{inState(providers.Deleted), reporting, newUUID}, Deleted, true, false},
 		"asked in another scope":              {[]change{func(e *evidence) { e.reading.Scope = "there" }}, OtherScope, false, false},
 		"unrecorded":                          {[]change{unrecorded}, NotFound, false, true},
+		"unrecorded, silent only lately":      {[]change{unrecorded, silentLately}, NotFound, false, false},
+		"unrecorded, last run by its own VM":  {[]change{unrecorded, silentLately, uuidInProviderID, namesake()}, NotFound, false, true},
+		"unrecorded, a namesake with no UUID": {[]change{unrecorded, namesake()}, NotFound, false, false},
+		"unrecorded, a namesake never there":  {[]change{unrecorded, namesake("uuid-new")}, NotFound, false, true},
+		"recorded, silent only lately":        {[]change{silentLately, namesake()}, NotFound, false, true},
 		"unrecorded and young":                {[]change{unrecorded, young}, TooYoung, false, false},
 		"unrecorded, no other Node is seen":   {[]change{unrecorded, unwitnessed}, NoWitness, false, false},
 		"Ready":                               {[]change{reporting}, KubeletActive, false, false},

@@ -80,6 +80,8 @@ type Verdict struct {
 	// taken over the Node. Successor is that machine, if it could be found.
 	Adopted   bool
 	Successor *providers.Instance
+	// MaybeAdopted is true if, for want of a record, an adoption cannot be ruled out.
+	MaybeAdopted bool
 	// Silent is true if the instance is gone by its ID and no kubelet reports.
 	Silent bool
 
@@ -90,4 +92,6 @@ type Verdict struct {
 
 // MayForce reports whether pods and volumes can safely be taken from the Node:
 // its instance is known by ID to be gone, and no other machine runs them.
-func (v Verdict) MayForce() bool { return v.Answer == Gone && v.Silent && !v.Adopted }
+func (v Verdict) MayForce() bool {
+	return v.Answer == Gone && v.Silent && !v.Adopted && !v.MaybeAdopted
+}

@@ -301,6 +301,32 @@ func TestAReplacementFromBeforeTheRecordDoesNotInheritTheNode(t *testing.T) {
 	})
 }
 
+func TestNothingIsForcedOnAnUnrecordedNodeThatASilentNamesakeMayRun(t *testing.T) {
+	for _, silence := range []time.Duration{time.Second, 20 * time.Minute} {
+		onEveryCloud(t, func(s *scene) {
+			s.join(cloudsim.Spec{})
+			old := s.join(cloudsim.Spec{})
+			s.runPod("web", old.NodeName)
+			time.Sleep(time.Hour)
+			s.Fleet.SetLag(50 * time.Second)
+			s.Fleet.Delete(old.ID)
+			s.adopt(s.Fleet.Launch(old.Spec))
+			s.silence(old.NodeName)
+			time.Sleep(silence)
+
+			s.start()
+			time.Sleep(5 * time.Minute)
+			if reasons := s.reasons(old.NodeName); slices.Contains(reasons, "MarkedOutOfService") || slices.Contains(reasons, "PodsForceDeleted") {
+				s.Errorf("after %s of silence: %v", silence, reasons)
+			}
+			// On Azure the Node has the namesake's provider ID, and becomes its own.
+			if s.cloud != "azure" {
+				s.expectGone(0, old.NodeName)
+			}
+		})
+	}
+}
+
 func TestAnAdoptionThatCannotBeProvedIsReported(t *testing.T) {
 	on(t, "aws", func(s *scene) {
 		s.join(cloudsim.Spec{})

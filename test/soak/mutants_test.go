@@ -41,7 +41,7 @@ var mutants = []struct {
 		{"ccm/verdict/decide.go", "instance.State != providers.Deleted", "instance.State == providers.Running"},
 	}},
 	{"nothing is forced on an adopted Node", `live #.* out of service|pod was taken`, []edit{
-		{"ccm/verdict/verdict.go", "v.Answer == Gone && v.Silent && !v.Adopted", "v.Answer == Gone"},
+		{"ccm/verdict/verdict.go", "v.Answer == Gone && v.Silent && !v.Adopted && !v.MaybeAdopted", "v.Answer == Gone"},
 	}},
 	{"a held name gets no certificate", `was approved for the name`, []edit{
 		{"ccm/csr/client.go", "case len(ours) > 1:", "case false:"},
