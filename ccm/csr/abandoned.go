@@ -9,20 +9,29 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// instanceStopped is a condition on a request whose instance was seen stopped.
-// Its kubelet will come back with a new key, so approving it at the next start
-// would use up the instance's one admission. Only AWS reports when that start was.
+// instanceStopped is a condition whose message is the ID of an instance that was
+// seen stopped while the request was pending. Its kubelet will come back with a
+// new key, so approving the request at the next start would use up the instance's
+// one admission. Only AWS reports when that start was.
 const instanceStopped certificatesv1.RequestConditionType = "CloudhookInstanceStopped"
 
-func isAbandoned(request *certificatesv1.CertificateSigningRequest) bool {
-	return slices.ContainsFunc(request.Status.Conditions, func(c certificatesv1.CertificateSigningRequestCondition) bool { return c.Type == instanceStopped })
+func isInstanceStopped(c certificatesv1.CertificateSigningRequestCondition) bool {
+	return c.Type == instanceStopped
 }
 
-// markAbandoned leaves the request pending.
-func (c *Controller) markAbandoned(ctx context.Context, request *pendingRequest, review Review) error {
+// abandonedBy returns the ID of the instance that the request no longer speaks for.
+func abandonedBy(request *certificatesv1.CertificateSigningRequest) string {
+	if i := slices.IndexFunc(request.Status.Conditions, isInstanceStopped); i >= 0 {
+		return request.Status.Conditions[i].Message
+	}
+	return ""
+}
+
+// markAbandoned leaves the request pending: it may be an unlisted namesake's.
+func (c *Controller) markAbandoned(ctx context.Context, request *pendingRequest, instanceID string) error {
 	object := request.object.DeepCopy()
-	object.Status.Conditions = append(object.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
-		Type: instanceStopped, Status: v1.ConditionTrue, Reason: string(review.Reason), Message: review.Message,
+	object.Status.Conditions = append(slices.DeleteFunc(object.Status.Conditions, isInstanceStopped), certificatesv1.CertificateSigningRequestCondition{
+		Type: instanceStopped, Status: v1.ConditionTrue, Reason: string(NotRunning), Message: instanceID,
 	})
 	_, err := c.env.Client.CertificatesV1().CertificateSigningRequests().UpdateApproval(ctx, object.Name, object, metav1.UpdateOptions{})
 	return err

@@ -69,8 +69,12 @@ func decideClient(a applicant) (*providers.Instance, Review) {
 	switch {
 	case instance.State != providers.Running:
 		review := hold(NotRunning, denyIfUnexpected, "instance %s is not running but %s", instance.ID, instance.State)
-		review.abandoned = instance.State == providers.Stopped && a.listedAt.After(a.madeAt.Add(clockSkew))
+		if instance.State == providers.Stopped && a.listedAt.After(a.madeAt.Add(clockSkew)) && a.abandonedBy != instance.ID {
+			review.seenStopped = instance.ID
+		}
 		return nil, review
+	case a.abandonedBy == instance.ID:
+		return nil, hold(PredatesInstance, "Delete the request", "instance %s has been stopped since it was made", instance.ID)
 	case a.madeAt.Before(instance.Started.Add(-clockSkew)):
 		// It is a predecessor's, or was planted for a name that was easy to foresee.
 		return nil, hold(PredatesInstance, "Delete the request", "it was made before instance %s started", instance.ID)

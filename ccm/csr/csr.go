@@ -111,9 +111,9 @@ func (c *Controller) pass(ctx context.Context) {
 		if review.Reason == Approvable || review.tookCalls {
 			settled[review.NodeName] = review
 		}
-		if review.abandoned && mayMark {
+		if review.seenStopped != "" && mayMark {
 			mayMark = false
-			if err := c.markAbandoned(ctx, request, review); err != nil {
+			if err := c.markAbandoned(ctx, request, review.seenStopped); err != nil {
 				klog.FromContext(ctx).Error(err, "Cannot note that the request's instance has stopped; will try again", "request", request.object.Name)
 			}
 		}
@@ -141,11 +141,11 @@ func (c *Controller) collect() []*pendingRequest {
 			continue
 		}
 		request := c.pending[object.UID]
-		if request == nil || isAbandoned(object) != isAbandoned(request.object) {
+		if request == nil {
 			request = &pendingRequest{}
 			request.claim, request.screened = screen(object)
 		}
-		request.object, pending[object.UID] = object, request
+		request.object, request.claim.abandonedBy, pending[object.UID] = object, abandonedBy(object), request
 		if !request.approved && request.screened.Reason != Renewal {
 			requests = append(requests, request)
 		}

@@ -44,11 +44,12 @@ func IsPending(request *certificatesv1.CertificateSigningRequest) bool {
 
 // claim is what a request asks for.
 type claim struct {
-	madeAt    time.Time
-	nodeName  string
-	keyDigest string
-	dnsNames  []string
-	ips       []string
+	madeAt      time.Time
+	abandonedBy string
+	nodeName    string
+	keyDigest   string
+	dnsNames    []string
+	ips         []string
 }
 
 // parse checks that a request has exactly the shape of a kubelet's. The node

@@ -52,8 +52,8 @@ type Review struct {
 	admission *admission
 	// tookCalls is true if the review went beyond what is cached.
 	tookCalls bool
-	// abandoned is true if the instance was stopped after the request was made.
-	abandoned bool
+	// seenStopped is the ID of an instance that was stopped after the request was made.
+	seenStopped string
 }
 
 func hold(reason Reason, fix, format string, args ...any) Review {
@@ -110,7 +110,7 @@ func (r *Reviewer) Review(ctx context.Context, request *certificatesv1.Certifica
 func screen(request *certificatesv1.CertificateSigningRequest) (claim, Review) {
 	spec, kind := request.Spec, Kind(request.Spec.SignerName)
 	c, err := parse(spec)
-	c.madeAt = request.CreationTimestamp.Time
+	c.madeAt, c.abandonedBy = request.CreationTimestamp.Time, abandonedBy(request)
 	review := Review{Reason: Approvable}
 	switch {
 	case kind != Serving && kind != Client:
@@ -121,8 +121,6 @@ func screen(request *certificatesv1.CertificateSigningRequest) (claim, Review) {
 		review = hold(Renewal, "Bind system:nodes to the selfnodeclient cluster role", "renewals are approved by kube-controller-manager")
 	case kind == Client && !isBootstrapper(spec), kind == Serving && !isOwnNode(spec, c.nodeName):
 		review = hold(WrongRequester, denyIfUnexpected, "%q may not ask for a certificate of node %s", spec.Username, c.nodeName)
-	case isAbandoned(request):
-		review = hold(NotRunning, "Delete the request; a kubelet makes a new one when it starts", "its instance was seen stopped after it was made")
 	}
 	review.NodeName = c.nodeName
 	return c, review

@@ -158,8 +158,25 @@ func TestARequestFromBeforeAStopDoesNotUseUpTheAdmission(t *testing.T) {
 		s.stop()
 		s.Fleet.Start(machine.ID)
 		s.startApproving()
-		s.expectHeld(leftover, csr.NotRunning)
+		s.expectHeld(leftover, csr.PredatesInstance)
 		s.expectApproved(s.ask(kubesim.ClientRequest(machine.NodeName)))
+	})
+}
+
+func TestAStoppedInstanceDoesNotSpoilAnUnlistedNamesakesRequest(t *testing.T) {
+	on(t, "openstack", func(s *scene) {
+		old := s.Fleet.Launch(cloudsim.Spec{})
+		s.Fleet.Stop(old.ID)
+		time.Sleep(time.Hour)
+		s.startApproving()
+		s.Fleet.SetLag(50 * time.Second)
+		s.Fleet.Launch(cloudsim.Spec{Name: old.Name})
+		request := s.ask(kubesim.ClientRequest(old.NodeName))
+		s.expectHeld(request, csr.NotRunning)
+
+		s.Fleet.Delete(old.ID)
+		time.Sleep(time.Minute)
+		s.expectApproved(request)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/cloudhook-dev/cloudhook/ccm/csr"
 	"github.com/cloudhook-dev/cloudhook/ccm/verdict"
 	"github.com/cloudhook-dev/cloudhook/test/cloudsim"
 )
@@ -47,6 +48,9 @@ func (w *world) breachBy(action clienttesting.Action) string {
 				return fmt.Sprintf("live %s was marked out of service", w.runners[object.UID])
 			}
 		case *certificatesv1.CertificateSigningRequest:
+			if csr.IsPending(object) {
+				break
+			}
 			block, _ := pem.Decode(object.Spec.Request)
 			request, _ := x509.ParseCertificateRequest(block.Bytes)
 			for _, holder := range w.holders {
