@@ -9,9 +9,10 @@ soak:
 mutants:
 	go test -vet=off -count=1 -timeout 0 -v -run BrokenSafeguard ./test/soak -mutants
 
-# The race detector needs cgo, and so a build cache of its own.
+# The race detector needs cgo, and so a build cache of its own. Programs that
+# the tests build keep to the usual one.
 race:
-	CGO_ENABLED=1 go test -vet=off -race -timeout 60m ./...
+	CGO_ENABLED=1 go test -vet=off -race -exec 'env CGO_ENABLED=0' -timeout 60m ./...
 
 fuzz:
 	git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
