@@ -41,8 +41,12 @@ type Node struct {
 // MatchNodes returns the Nodes by the ID of their instance, and those whose
 // instance is not among the given ones. It makes no call.
 func MatchNodes(cloud providers.Cloud, instances []*providers.Instance, nodes []Node) (matched map[string]Node, unmatched []Node) {
+	return matchListed(cloud, instances, idsOf(instances), nodes)
+}
+
+// matchListed is MatchNodes for a caller that has the instances' IDs already.
+func matchListed(cloud providers.Cloud, instances []*providers.Instance, listed map[string]bool, nodes []Node) (matched map[string]Node, unmatched []Node) {
 	matched = make(map[string]Node, len(nodes))
-	listed := idsOf(instances)
 	var byProviderID map[string]string
 	for _, node := range nodes {
 		id := node.InstanceID

@@ -86,9 +86,7 @@ func (r *Reconciler) read(ctx context.Context, p *poolState, list list, answers 
 	in = Input{Pool: p.pool, Cluster: r.reader.cluster, Instances: list.instances, Scope: list.scope, Claims: p.claims.byKey}
 	in.writing, in.resting = p.states()
 	if r.options.Nodes != nil {
-		unmatched := r.matchNodes(&in, answers)
-		notices = foreignNodes(r.reader.Cloud(), unmatched)
-		matchByClaim(r.reader.Cloud(), in, unmatched)
+		notices = foreignNodes(r.reader.Cloud(), r.matchNodes(&in, answers))
 	}
 	if in.Current, err = r.reader.readPool(ctx, p.pool); err != nil {
 		return in, nil, err
@@ -104,30 +102,29 @@ func (r *Reconciler) read(ctx context.Context, p *poolState, list list, answers 
 }
 
 // matchNodes queues lookups for unmatched Nodes, and adds the instances that earlier
-// lookups found to the input.
+// lookups found to the input. It returns the Nodes that have no listed or found instance.
 func (r *Reconciler) matchNodes(in *Input, answers map[lookup]answer) (unmatched []Node) {
-	nodes := r.options.Nodes()
-	in.Nodes, unmatched = MatchNodes(r.reader.Cloud(), in.Instances, nodes)
+	cloud, nodes, listed := r.reader.Cloud(), r.options.Nodes(), idsOf(in.Instances)
+	in.Nodes, unmatched = matchListed(cloud, in.Instances, listed, nodes)
 	lookups, created := make([]lookup, len(unmatched)), make(map[string]time.Time, len(unmatched))
 	var found []*providers.Instance
 	for i, node := range unmatched {
 		lookups[i], created[node.Name] = lookup{node: node.Name, claim: Claim{ProviderID: node.ProviderID}}, node.Created
-		a := answers[lookups[i]]
-		same := func(other *providers.Instance) bool { return other.ID == a.instance.ID }
-		if a.err == nil && a.instance != nil && a.scope == in.Scope && !slices.ContainsFunc(in.Instances, same) && !slices.ContainsFunc(found, same) {
-			found = append(found, a.instance)
+		if a := answers[lookups[i]]; a.err == nil && a.instance != nil && a.scope == in.Scope && !listed[a.instance.ID] {
+			found, listed[a.instance.ID] = append(found, a.instance), true
 		}
 	}
 	r.queueNewNodes(r.reader.want(nil, lookups), created, len(in.Instances))
 	if len(found) > 0 {
 		in.Instances = slices.Concat(in.Instances, found)
-		in.Nodes, unmatched = MatchNodes(r.reader.Cloud(), in.Instances, nodes)
+		in.Nodes, unmatched = matchListed(cloud, in.Instances, listed, nodes)
 	}
+	matchByClaim(cloud, *in, listed, unmatched)
 	return unmatched
 }
 
 // matchByClaim finds the Nodes of claimed instances that are not listed.
-func matchByClaim(cloud providers.Cloud, in Input, unmatched []Node) {
+func matchByClaim(cloud providers.Cloud, in Input, listed map[string]bool, unmatched []Node) {
 	if len(unmatched) == 0 {
 		return
 	}
@@ -137,7 +134,7 @@ func matchByClaim(cloud providers.Cloud, in Input, unmatched []Node) {
 			claimed = append(claimed, &providers.Instance{ID: claim.InstanceID, ProviderID: claim.ProviderID})
 		}
 	}
-	unmatched, listed := slices.Clone(unmatched), idsOf(in.Instances)
+	unmatched = slices.Clone(unmatched)
 	for i, node := range unmatched {
 		if node.InstanceID == "" && !listed[node.LikelyInstanceID] {
 			unmatched[i].InstanceID = node.LikelyInstanceID

@@ -134,7 +134,7 @@ func (c *Controller) sync(ctx context.Context, name string) {
 // It also returns the evidence on which a request's fate depends.
 func (c *Controller) reviewAll(ctx context.Context, requests []*pendingRequest, isRepeat bool) (tookCalls bool, checks []check) {
 	var shared Review
-	laterHasEvidence, laterIsHeld := false, false
+	laterHasEvidence, laterWasReviewed := false, false
 	for _, request := range requests {
 		object, err := c.requests.Get(request.name)
 		if err != nil || object.UID != request.uid || request.approved.Load() || c.env.Mode() == controller.Off {
@@ -155,7 +155,7 @@ func (c *Controller) reviewAll(ctx context.Context, requests []*pendingRequest, 
 			claim := request.claim
 			claim.abandonedBy = abandonedBy(object)
 			switch review = c.reviewer.reviewClaim(ctx, c.kind, claim); {
-			case review.Reason == Approvable && laterIsHeld && !isRepeat:
+			case review.Reason == Approvable && laterWasReviewed && !isRepeat:
 				// What held the later request, such as a Node, may have gone since. The kubelet
 				// waits for that one, and this one would use up the instance's admission.
 				return c.reviewAll(ctx, requests, true)
@@ -164,7 +164,7 @@ func (c *Controller) reviewAll(ctx context.Context, requests []*pendingRequest, 
 			case review.toCheck != nil:
 				checks = append(checks, check{claim, review.toCheck})
 			}
-			laterIsHeld = true
+			laterWasReviewed = true
 		}
 		laterHasEvidence = laterHasEvidence || request.hasEvidence() && time.Since(request.claim.madeAt) <= evidenceLife
 		allowed := c.policy.Allows(policy.Add, nil)
